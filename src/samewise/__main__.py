@@ -1,0 +1,3 @@
+from samewise.cli import main
+
+main()

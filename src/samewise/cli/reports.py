@@ -1,0 +1,47 @@
+"""Results on standard output. Names from users are always printed as plain text."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from samewise.data.images import Summary
+
+
+def print_json(facts: dict[str, Any]) -> None:
+    print(json.dumps(facts, indent=2))
+
+
+def print_summary(summary: "Summary") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = Column("Domain", overflow="fold"), Column("Images", justify="right"), "Smallest", "Largest"
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for domain in summary.domains:
+        table.add_row(domain.name, f"{domain.count:,}", _size(domain.smallest), _size(domain.largest))
+    Console(markup=False, emoji=False).print(table)
+    print(f"\nThe model sees {_size(summary.size)} pixels (height x width), {summary.format}.")
+    if summary.held_out:
+        print(f"{summary.held_out:,} validation and test images are left out of training.")
+    for name, reason in summary.skipped.items():
+        print(f"Skipped {name}: {reason}.")
+
+
+def print_model(facts: dict[str, Any]) -> None:
+    verdict = "met" if facts["enough_domains"] else "not met, so the theorem does not guarantee alignment"
+    rows = {
+        "Kind": facts["kind"],
+        "Domains": ", ".join(facts["domains"]),
+        "Images": f"{_size(facts['size'])}, {facts['pixels']}",
+        "Parameters": f"{facts['parameters']:,}",
+        "Style dimension": f"{facts['style_dimension']} of {facts['latent_dimension']} latents",
+        "Mask": " ".join(f"{entry:.2g}" for entry in facts["mask"]),
+        "2n+1 domains": f"{facts['domains_needed']} needed, {len(facts['domains'])} present: {verdict}",
+    }
+    for label, value in rows.items():
+        print(f"{label:<17}{value}")
+
+
+def _size(size: tuple[int, int]) -> str:
+    return f"{size[0]}x{size[1]}"

@@ -1,0 +1,1 @@
+"""Images in and out. Nothing here imports torch, so checking data starts quickly."""

@@ -1,0 +1,145 @@
+"""One file to the pixels that a viewer shows: upright, on white, in sRGB, at its own depth."""
+
+import io
+from functools import lru_cache
+from typing import IO, Any
+
+import imagecodecs
+import numpy as np
+import pillow_heif
+import tifffile
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms, ImageOps
+
+Pixels = NDArray[Any]  # (height, width, 1 or 3) of uint8, uint16 or float32
+Size = tuple[int, int]  # height, width
+
+MAX_PIXELS = 120_000_000
+MAX_BYTES = 2**30
+
+pillow_heif.register_heif_opener()
+# Left out: formats that Pillow only identifies, and EPS, which it hands to another program to run.
+_NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
+SUFFIXES = {
+    suffix: name
+    for suffix, name in Image.registered_extensions().items()
+    if name in Image.OPEN and name not in _NOT_PICTURES
+}
+_FORMATS = list(dict.fromkeys(["JPEG", "PNG", *SUFFIXES.values()]))
+_GREY_MODES = {"1", "L", "LA"}
+_DEEP_MODES = {"I", "F", "I;16", "I;16B", "I;16L"}
+
+
+class TooLarge(Exception):
+    """Past the limits above. Raised before any pixel is decoded."""
+
+
+def measure(file: IO[bytes]) -> Size:
+    """The upright size."""
+    return _upright(*_open(file))
+
+
+def decode(file: IO[bytes], size: Size) -> tuple[Pixels, Size]:
+    """Return the image, centre-cropped and resized to `size`, and its own upright size."""
+    image, orientation = _open(file)
+    original = _upright(image, orientation)
+    pixels = _fit_deep(image, orientation, size) if isinstance(image, np.ndarray) else _fit_8_bit(image, size)
+    is_grey = (pixels[..., 1:] == pixels[..., :1]).all()
+    return pixels[..., :1] if is_grey else pixels, original
+
+
+def _open(file: IO[bytes]) -> tuple[Image.Image | Pixels, int]:
+    """An 8-bit image for Pillow to decode, or deeper pixels, most of which Pillow would cut to 8 bits."""
+    header = file.read(26)
+    file.seek(0)
+    if header[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
+        with tifffile.TiffFile(file, name="image.tif") as tiff:
+            page = tiff.pages.first
+            _require_within_limit(page.imagelength, page.imagewidth)
+            if page.bitspersample > 8:
+                return _tiff_pixels(page), page.tags.valueof(ExifTags.Base.Orientation, 1)
+        file.seek(0)
+    try:
+        image = Image.open(file, formats=_FORMATS)
+    except Image.DecompressionBombError:
+        raise TooLarge(f"has more than {MAX_PIXELS:,} pixels") from None
+    _require_within_limit(image.height, image.width)
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    if image.format == "PNG" and header[24] == 16:
+        file.seek(0)
+        return np.atleast_3d(imagecodecs.png_decode(file.read())), orientation
+    if image.mode in _DEEP_MODES:
+        return np.atleast_3d(np.asarray(image, np.float32 if image.mode == "F" else np.uint16)), orientation
+    return image, orientation
+
+
+def _require_within_limit(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise TooLarge(f"has more than {MAX_PIXELS:,} pixels")
+
+
+def _tiff_pixels(page: tifffile.TiffPage) -> Pixels:
+    if page.samplesperpixel > 4 or page.imagedepth > 1 or page.photometric not in (0, 1, 2):
+        raise ValueError("deeper than 8 bits, but neither grey nor RGB")
+    pixels = page.asarray()
+    pixels = np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else np.atleast_3d(pixels)
+    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype == np.uint16:
+        pixels = 2**page.bitspersample - 1 - pixels
+    return pixels if pixels.dtype == np.uint16 else pixels.astype(np.float32)
+
+
+def _upright(image: Image.Image | Pixels, orientation: int) -> Size:
+    height, width = image.shape[:2] if isinstance(image, np.ndarray) else (image.height, image.width)
+    # Pillow already reports a TIFF's size as turned.
+    sideways = orientation in (5, 6, 7, 8) and getattr(image, "format", None) != "TIFF"
+    return (width, height) if sideways else (height, width)
+
+
+def _fit(image: Image.Image, size: Size, method: Image.Resampling) -> Image.Image:
+    """Crop before resizing, so that the filter does not reach into what is cut off."""
+    scale = min(image.height / size[0], image.width / size[1])
+    height, width = (max(round(side * scale), 1) for side in size)
+    top, left = (image.height - height) // 2, (image.width - width) // 2
+    return image.crop((left, top, left + width, top + height)).resize(size[::-1], method)
+
+
+def _fit_8_bit(image: Image.Image, size: Size) -> Pixels:
+    profile = image.info.get("icc_profile")
+    image.draft(None, (4 * max(size),) * 2)  # a large JPEG decodes several times faster at a fraction of its size
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    if image.mode not in ("L", "RGB", "CMYK"):
+        image = image.convert("L" if image.mode in _GREY_MODES else "RGB")
+    image = _fit(image, size, Image.Resampling.LANCZOS)
+    if profile and (transform := _to_srgb(profile, image.mode)):
+        image = transform.apply(image)
+    return np.atleast_3d(np.asarray(image.convert("RGB") if image.mode == "CMYK" else image))
+
+
+@lru_cache(maxsize=32)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+    except ImageCms.PyCMSError:
+        return None  # viewers also ignore a profile that is damaged or is for another mode
+
+
+def _fit_deep(pixels: Pixels, orientation: int, size: Size) -> Pixels:
+    if not np.isfinite(pixels).all():
+        raise ValueError("holds NaN or infinite values")
+    integer = pixels.dtype == np.uint16
+    planes = list(np.moveaxis(pixels, -1, 0))
+    if len(planes) in (2, 4):
+        white = np.float32(65535 if integer else 1)
+        alpha = planes.pop() / white
+        planes = [plane * alpha + white * (1 - alpha) for plane in planes]
+
+    def fit(plane: Pixels) -> Image.Image:
+        image = Image.fromarray(plane.astype(np.float32))
+        image.getexif()[ExifTags.Base.Orientation] = orientation
+        # Bilinear weights are never negative, so measurements stay within their range.
+        return _fit(ImageOps.exif_transpose(image), size, Image.Resampling.BILINEAR)
+
+    fitted = np.stack([fit(plane) for plane in planes], -1)
+    return fitted.round().astype(np.uint16) if integer else fitted

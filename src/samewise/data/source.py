@@ -1,0 +1,71 @@
+"""The files of a folder or a zip, behind one interface."""
+
+import os
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self
+
+from samewise.errors import SamewiseError
+
+LITTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Entry:
+    name: str  # relative to the source, with forward slashes
+    bytes: int
+    stamp: int  # changes when the content does
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in LITTER
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.exists():
+            raise SamewiseError(f"{path} does not exist; give a folder or a zip with one folder of images per domain.")
+        try:
+            self.archive = None if path.is_dir() else zipfile.ZipFile(path)
+        except zipfile.BadZipFile:
+            raise SamewiseError(
+                f"{path} is not a folder or a complete zip; give one that has a folder of images per domain."
+            ) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.archive:
+            self.archive.close()
+
+    def entries(self) -> list[Entry]:
+        """Every file but hidden ones and system litter, in order of name."""
+        if not self.archive:
+            return sorted(_walk(self.path, "", frozenset()))
+        return sorted(
+            Entry(member.filename, member.file_size, member.CRC)
+            for member in self.archive.infolist()
+            if not member.is_dir() and not any(map(is_litter, member.filename.split("/")))
+        )
+
+    def open(self, entry: Entry) -> IO[bytes]:
+        return self.archive.open(entry.name) if self.archive else (self.path / entry.name).open("rb")
+
+
+def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[Entry]:
+    """Follows links, except back into a folder that it is already inside."""
+    if (real := folder.resolve()) in ancestors:
+        return
+    for child in os.scandir(folder):
+        if is_litter(child.name):
+            continue
+        if child.is_dir():
+            yield from _walk(Path(child), f"{prefix}{child.name}/", ancestors | {real})
+        else:
+            # The change time also moves when a tool rewrites a file and restores its modification time.
+            status = child.stat(follow_symlinks=child.is_file())
+            yield Entry(prefix + child.name, status.st_size * child.is_file(), status.st_mtime_ns + status.st_ctime_ns)

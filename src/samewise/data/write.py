@@ -1,0 +1,50 @@
+"""Images out: single files at their own depth, and overview grids."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import Image, ImageDraw
+
+from samewise import files
+from samewise.data.decode import Pixels
+from samewise.data.pixel_format import PixelFormat, eight_bit
+
+CELL_SIDES = 64, 256  # a grid enlarges smaller images and shrinks larger ones
+GAP, HEADING = 2, 16
+
+
+def write_image(stem: Path, pixels: Pixels) -> Path:
+    """Write a PNG or, for floats, which PNG cannot hold, a TIFF."""
+    pixels = np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    if pixels.dtype == np.float32:
+        suffix, content = ".tif", imagecodecs.tiff_encode(pixels, photometric="rgb" if pixels.ndim == 3 else None)
+    else:
+        suffix, content = ".png", imagecodecs.png_encode(pixels)
+    path = stem.with_name(stem.name + suffix)
+    files.write(path, bytes(content), durable=False)
+    return path
+
+
+def write_grid(stem: Path, tuples: Pixels, pixel_format: PixelFormat, headings: Sequence[str]) -> Path:
+    """An 8-bit overview of (tuple, domain, height, width, channel): a tuple per row, a domain per column."""
+    shown = eight_bit(pixel_format.channels).restore(pixel_format.normalise(tuples))
+    rows, columns, height, width, channels = shown.shape
+    scale = min(max(CELL_SIDES[0] // max(height, width), 1), CELL_SIDES[1] / max(height, width))
+    cell = round(width * scale), round(height * scale)
+    method = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.LANCZOS
+    blocks = 2 if rows > 8 and columns <= 8 else 1  # side by side, which suits a screen
+    block_rows, block_width = -(-rows // blocks), columns * (cell[0] + GAP) + HEADING
+
+    grid = Image.new("RGB", (blocks * block_width - HEADING + GAP, HEADING + block_rows * (cell[1] + GAP)), "white")
+    for number, column in np.ndindex(rows, columns):
+        block, row = divmod(number, block_rows)
+        left = block * block_width + GAP + column * (cell[0] + GAP)
+        image = Image.fromarray(shown[number, column].repeat(3 // channels, 2)).resize(cell, method)
+        grid.paste(image, (left, HEADING + row * (cell[1] + GAP)))
+        if row == 0:
+            label = Image.new("RGB", (cell[0], HEADING), "white")
+            ImageDraw.Draw(label).text((1, 1), headings[column], "black", font_size=11)
+            grid.paste(label, (left, 0))
+    return write_image(stem, np.asarray(grid))

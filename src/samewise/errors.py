@@ -1,0 +1,13 @@
+"""Failures that a user can act on. The command line prints them as one sentence, without a traceback."""
+
+
+class SamewiseError(Exception):
+    """The message names the cause and the fix."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, after its state was saved."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number

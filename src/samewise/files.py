@@ -1,0 +1,42 @@
+"""Writing files so that a crash never leaves half of one, and nothing of the user's is replaced."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from samewise.errors import SamewiseError
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary name to write to, which then becomes `path` in one step.
+
+    A `durable` file reaches the disk before the rename, so it also survives a power cut.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.partial")
+    try:
+        yield temporary
+        if durable:
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write(path: Path, content: bytes, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as temporary:
+        temporary.write_bytes(content)
+
+
+def is_vacant(path: Path) -> bool:
+    """Whether `path` is missing, or a folder with nothing but hidden files."""
+    return not path.exists() or (path.is_dir() and all(entry.name.startswith(".") for entry in path.iterdir()))
+
+
+def require_vacant(*paths: Path) -> None:
+    for path in paths:
+        if not is_vacant(path):
+            raise SamewiseError(f"{path} already exists and would be overwritten; choose another output folder.")

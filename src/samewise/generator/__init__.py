@@ -1,0 +1,1 @@
+"""The generator (i-StyleGAN): unpaired domains in, aligned tuples out."""

@@ -1,0 +1,127 @@
+"""The adversarial phase: the paper's equation 9 with StyleGAN2-ADA's losses and lazy regularisers."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from lightning_fabric import Fabric
+from torch import Tensor, nn
+
+from samewise.data.images import ImageSet
+from samewise.generator.config import AdversarialSettings
+from samewise.generator.discriminator import GROUP, Discriminator
+from samewise.generator.edges import edge_mismatch
+from samewise.generator.network import Network
+from samewise.generator.synthesis import Styles
+from samewise.generator.warm_start import WarmStart
+from samewise.layers.adaptive import AdaptiveAugment
+from samewise.training.optimiser import Adam, Losses
+from samewise.training.trainee import Step
+
+R1_EVERY, PATH_LENGTH_EVERY = 16, 4
+
+
+def _paired(x: Tensor) -> Tensor:
+    """Make every second group a copy of the one before it."""
+    return x.unflatten(0, (-1, 2, GROUP))[:, [0, 0]].flatten(0, 2)
+
+
+class Adversarial(nn.Module):
+    mean_path_length: Tensor
+
+    def __init__(self, settings: AdversarialSettings, network: Network, images: ImageSet, fabric: Fabric) -> None:
+        super().__init__()
+        self.settings, self.images, self.autocast = settings, images, fabric.autocast
+        domains, channels = len(images.summary.domains), images.summary.format.channels
+        self.discriminator = Discriminator(network.architecture, domains, channels, settings.label_depth)
+        self.augment = AdaptiveAugment(
+            settings.augmentations, settings.augment_target, settings.augment_limit, settings.augment_ramp_images
+        )
+        self.register_buffer("mean_path_length", torch.zeros(()))
+        self.to(fabric.device)
+        # A lazy regulariser takes steps of its own, so the rate and the memory of each step shrink to match.
+        self.discriminator_share = R1_EVERY / (R1_EVERY + 1)
+        self.generator_share = PATH_LENGTH_EVERY / (PATH_LENGTH_EVERY + 1) if settings.path_length else 1
+        self.discriminator_optimiser = Adam(self.discriminator.parameters(), (0.0, 0.99**self.discriminator_share))
+        self.generator_optimiser = Adam(network.parameters(), (0.0, 0.99**self.generator_share))
+
+    def step(self, network: Network, warm: WarmStart | None, step: Step, progress: float, sparsity: Tensor) -> Losses:
+        settings = self.settings
+        decay = min((1 - progress) / settings.decay_share, 1) if settings.decay_share else 1
+        ramp = min(progress / settings.ramp_share, 1) if settings.ramp_share else 1
+        discriminator_rate = settings.discriminator_rate * self.discriminator_share * decay
+        generator_rate = settings.generator_rate * self.generator_share * decay * ramp
+
+        real, domains = step.draw(self.images, settings.batch, GROUP if settings.same_domain_groups else 1)
+        with torch.set_grad_enabled(settings.reuse_fakes):
+            fake, terms = self._generate(network, warm, real, domains, step)
+        real_scores, fake_scores = self._score(torch.cat([real, fake.detach()]), domains.repeat(2), step).chunk(2)
+        self.augment.observe(real_scores)
+        loss = F.softplus(-real_scores).mean() + F.softplus(fake_scores).mean()
+        losses = self.discriminator_optimiser.descend({"discriminator": loss}, discriminator_rate)
+        if step.number % R1_EVERY == 0:
+            losses |= self.discriminator_optimiser.descend({"r1": self._r1(real, domains, step)}, discriminator_rate)
+
+        if not settings.reuse_fakes:
+            fake, terms = self._generate(network, warm, real, domains, step)
+        loss = F.softplus(-self._score(fake, domains, step)).mean()
+        losses |= self.generator_optimiser.descend({"generator": loss, "sparsity": sparsity, **terms}, generator_rate)
+        if settings.path_length and step.number % PATH_LENGTH_EVERY == 0:
+            loss = self._path_length(network, domains[: settings.batch // 2], step)
+            losses |= self.generator_optimiser.descend({"path_length": loss}, generator_rate)
+        return losses
+
+    def _score(self, images: Tensor, domains: Tensor, step: Step) -> Tensor:
+        images = self.augment(images, step.rng)
+        with self.autocast():
+            return self.discriminator(images, domains)
+
+    def _styles(self, network: Network, eps: Tensor, domains: Tensor, step: Step) -> Styles:
+        styles = network.styles(eps, domains)
+        if step.rng.random() >= self.settings.style_mixing:
+            return styles
+        other = network.styles(network.eps(step.normal(len(eps), network.eps_randomness)), domains)
+        return styles.mixed(other, int(step.rng.integers(1, len(styles.layers))))
+
+    def _generate(
+        self, network: Network, warm: WarmStart | None, real: Tensor, domains: Tensor, step: Step
+    ) -> tuple[Tensor, Losses]:
+        """Fakes of `domains`, and the generator's terms that need no discriminator."""
+        settings, batch, terms = self.settings, len(real), {}
+        eps = network.eps(step.normal(batch, network.eps_randomness))
+        noise = step.normal(batch, network.noise_randomness)
+        if settings.edges:  # neighbouring groups are in different domains, so sharing randomness makes them tuples
+            eps, noise = _paired(eps), _paired(noise)
+        if warm:  # half the real images ride along in the same pass
+            eps = torch.cat([eps, warm.encode(real[::2], step)])
+            domains, noise = torch.cat([domains, domains[::2]]), torch.cat([noise, noise[::2]])
+        with self.autocast():
+            fake, decoded = network.render(self._styles(network, eps, domains, step), noise).tensor_split([batch])
+        if settings.clip:
+            fake = fake.clamp(-1, 1)
+        if warm:
+            terms["anchor"] = warm.anchor(decoded, real[::2])
+        if settings.edges:
+            # The logarithm pulls hard on domains that nearly agree, and lets go of those that really differ.
+            first, second = (half.flatten(0, 1) for half in fake.unflatten(0, (-1, 2, GROUP)).unbind(1))
+            terms["edges"] = settings.edges * (edge_mismatch(first, second) / 1e-3).log1p().mean()
+        return fake, terms
+
+    def _r1(self, real: Tensor, domains: Tensor, step: Step) -> Tensor:
+        """Penalises the discriminator's slope at real images. Like the path length, it runs in float32."""
+        real = real.detach().requires_grad_()
+        scores = self.discriminator(self.augment(real, step.rng), domains)
+        (slope,) = torch.autograd.grad(scores.sum(), real, create_graph=True)
+        return R1_EVERY * self.settings.r1_gamma / 2 * slope.square().sum() / len(real)
+
+    def _path_length(self, network: Network, domains: Tensor, step: Step) -> Tensor:
+        """Asks that a step in style space changes the image by the same amount everywhere."""
+        styles = self._styles(network, network.eps(step.normal(len(domains), network.eps_randomness)), domains, step)
+        layers = torch.stack(styles.layers)
+        images = network.render(Styles(styles.start, list(layers)), step.normal(len(domains), network.noise_randomness))
+        direction = step.normal(*images.shape) / math.sqrt(images.shape[2] * images.shape[3])
+        (slopes,) = torch.autograd.grad((images * direction).sum(), layers, create_graph=True)
+        lengths = slopes.square().sum(2).mean(0).sqrt()
+        mean = self.mean_path_length.lerp(lengths.detach().mean(), 0.01)
+        self.mean_path_length.copy_(torch.where(mean.isfinite(), mean, self.mean_path_length))
+        return PATH_LENGTH_EVERY * self.settings.path_length * (lengths - mean).square().mean()

@@ -1,0 +1,86 @@
+"""Every setting of a generator. `recipes.py` gives them values."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from samewise.layers.augment import Family
+from samewise.layers.resample import pyramid
+from samewise.training.options import STRICT, Size
+
+Width = Annotated[int, Field(ge=1, le=1024)]
+
+
+@dataclass(frozen=True, config=STRICT)
+class Content:
+    """A path of its own for the latents that are not candidates, so that the domain cannot reach the layout."""
+
+    layers: Annotated[int, Field(ge=1)]  # the first convolutions, which see nothing else
+    components: Width  # of the mixture that these latents are drawn from
+
+
+@dataclass(frozen=True, config=STRICT)
+class Architecture:
+    """What a model file needs to rebuild the network."""
+
+    size: Size
+    width: Width  # channels at full size; each coarser level has twice as many
+    max_width: Width
+    latent: Width
+    candidates: Width  # the leading latents, which the mask may open to the domain
+    flow: Literal["sigmoid", "selu"]
+    content: Content | None  # without it, all latents go through one mapping network to every layer
+    style_width: Width
+    mapping_depth: Annotated[int, Field(ge=1, le=16)]
+    mapping_rate: Annotated[float, Field(gt=0)]
+    noise: bool
+    image_skips: bool  # whether every level adds to the image, or only the last
+
+    @property
+    def levels(self) -> list[tuple[tuple[int, int], int]]:
+        """The size and channels of each level, from coarse to fine."""
+        sizes = pyramid(self.size)
+        return [(size, min(self.width * 2 ** (len(sizes) - n), self.max_width)) for n, size in enumerate(sizes, 1)]
+
+
+@dataclass(frozen=True, config=STRICT)
+class WarmStartSettings:
+    share: float  # of the budget
+    batch: int
+    rate: float
+    reconstruction: float  # nats per unit of mean squared error
+    edges: float
+    leak: float
+    anchor: float  # weight of the coarse reconstruction that goes on in the adversarial phase
+
+
+@dataclass(frozen=True, config=STRICT)
+class AdversarialSettings:
+    batch: int
+    generator_rate: float
+    discriminator_rate: float
+    ramp_share: float  # of this phase, over which the generator's rate rises from zero
+    decay_share: float  # of this phase, over which both rates fall to zero
+    same_domain_groups: bool  # whether minibatch deviation compares images of one domain
+    reuse_fakes: bool  # whether the generator learns from the fakes that the discriminator just saw
+    clip: bool  # whether fakes are clipped to the data's range, as samples are
+    edges: float
+    label_depth: int  # of the discriminator's network for the domain
+    r1_gamma: float
+    path_length: float
+    style_mixing: float
+    augmentations: tuple[Family, ...]
+    augment_target: float
+    augment_limit: float
+    augment_ramp_images: int
+
+
+@dataclass(frozen=True, config=STRICT)
+class Settings:
+    architecture: Architecture
+    warm_start: WarmStartSettings | None
+    adversarial: AdversarialSettings
+    sparsity: float  # weight of the mean of the mask
+    average_share: float  # half-life of the averaged weights, as a share of the images seen
+    average_longest: float  # and its limit in images

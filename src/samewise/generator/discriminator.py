@@ -1,0 +1,51 @@
+"""StyleGAN2's residual discriminator, conditioned on the domain by projection (Miyato and Koyama, 2018)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from samewise.generator.config import Architecture
+from samewise.layers.equalised import Conv, Linear, perceptron, unit_moment
+
+GROUP = 4  # neighbours in the batch that minibatch deviation compares
+
+
+class ResidualDown(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.same = Conv(inputs, inputs, 3)
+        self.down = Conv(inputs, outputs, 3, down=True, gain=math.sqrt(0.5))
+        self.skip = Conv(inputs, outputs, 1, down=True, activated=False, gain=math.sqrt(0.5))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down(self.same(x)) + self.skip(x)
+
+
+def with_group_deviation(x: Tensor) -> Tensor:
+    """Append a channel that holds the variety of each image's group, which exposes a collapsed generator."""
+    groups = x.float().unflatten(0, (-1, GROUP))
+    variance = (groups - groups.mean(1, keepdim=True)).square().mean(1)
+    deviation = (variance + 1e-8).sqrt().mean((1, 2, 3)).to(x.dtype)
+    channel = deviation.view(-1, 1, 1, 1, 1).expand(-1, GROUP, 1, *x.shape[2:]).flatten(0, 1)
+    return torch.cat([x, channel], 1).contiguous(memory_format=torch.channels_last)
+
+
+class Discriminator(nn.Module):
+    def __init__(self, architecture: Architecture, domains: int, channels: int, label_depth: int) -> None:
+        super().__init__()
+        widths = [width for _, width in reversed(architecture.levels)]
+        (height, width), features = architecture.levels[0]
+        self.trunk = nn.Sequential(Conv(channels, widths[0], 1), *map(ResidualDown, widths, widths[1:]))
+        self.last_conv = Conv(features + 1, features, 3)
+        self.head = nn.Sequential(
+            Linear(features * height * width, features, activated=True), Linear(features, features)
+        )
+        self.labels = nn.Parameter(torch.randn(domains, features))
+        self.label_mapping = perceptron(features, features, label_depth, rate=0.01)
+
+    def forward(self, images: Tensor, domains: Tensor) -> Tensor:
+        x = self.trunk(images.contiguous(memory_format=torch.channels_last))
+        x = self.head(self.last_conv(with_group_deviation(x)).flatten(1))
+        labels = self.label_mapping(unit_moment(self.labels)).index_select(0, domains)
+        return (x.float() * labels).sum(1) / math.sqrt(x.shape[1])

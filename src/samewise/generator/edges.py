@@ -1,0 +1,16 @@
+"""How far two images are from having their edges in the same places, whatever their colours and polarity."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def edge_mismatch(first: Tensor, second: Tensor) -> Tensor:
+    """One minus the correlation of the blurred gradient magnitudes, for each pair of images."""
+    return 1 - (_edges(first) * _edges(second)).sum(1)
+
+
+def _edges(images: Tensor) -> Tensor:
+    corner = images[:, :, 1:, 1:]
+    squares = (corner - images[:, :, :-1, 1:]).square() + (corner - images[:, :, 1:, :-1]).square()
+    magnitude = F.avg_pool2d((squares.sum(1, keepdim=True) + 1e-4).sqrt(), 3, stride=1).flatten(1)
+    return F.normalize(magnitude - magnitude.mean(1, keepdim=True), eps=1e-3)

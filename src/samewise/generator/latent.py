@@ -1,0 +1,40 @@
+"""The paper's equation 6, z = eps + m * f_u(eps), and its inverse."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+CLOSED_BELOW = 0.1
+BISECTIONS = 48
+
+
+class DomainLatent(nn.Module):
+    """Moves the leading `candidates` components of eps by the domain's flow, where the mask is open."""
+
+    def __init__(self, flow: nn.Module, candidates: int) -> None:
+        super().__init__()
+        self.flow = flow
+        self.gates = nn.Parameter(torch.ones(candidates))
+
+    @property
+    def mask(self) -> Tensor:
+        """m >= 0. Adam never lands on zero, so a small gate counts as exactly zero."""
+        return F.threshold(self.gates, CLOSED_BELOW, 0.0)
+
+    def penalty(self) -> Tensor:
+        return self.gates.abs().mean()
+
+    def forward(self, eps: Tensor, domains: Tensor) -> Tensor:
+        candidates, rest = eps.tensor_split([len(self.gates)], 1)
+        return torch.cat([candidates + self.mask * self.flow(candidates, domains), rest], 1)
+
+    @torch.no_grad()
+    def inverse(self, z: Tensor, domains: Tensor) -> Tensor:
+        """Return eps, by bisection. The map's slope is at least 1, so eps is no further from z than its image is."""
+        reach = (self(z, domains) - z).abs()
+        low, high = z - reach, z + reach
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            above = self(middle, domains) > z
+            low, high = torch.where(above, low, middle), torch.where(above, middle, high)
+        return (low + high) / 2

@@ -1,0 +1,135 @@
+"""A trained generator: sampling tuples, describing itself, and its file."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import AfterValidator, Field
+from pydantic.dataclasses import dataclass
+
+from samewise import files
+from samewise.data.decode import Pixels
+from samewise.data.layout import is_safe_name
+from samewise.data.pixel_format import PixelFormat
+from samewise.data.write import write_grid, write_image
+from samewise.errors import SamewiseError
+from samewise.generator.config import Architecture
+from samewise.generator.network import Network
+from samewise.progress import track
+from samewise.training.options import STRICT, Seed, validated
+from samewise.training.tensor_file import read_tensors, write_tensors
+
+GRID_TUPLES = 24
+PIXELS_PER_PASS = 2**15
+
+
+def _usable(domains: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(domains)) < max(len(domains), 2) or not all(map(is_safe_name, domains)):
+        raise ValueError("domains need two or more distinct folder names")
+    return domains
+
+
+@dataclass(frozen=True, config=STRICT)
+class Description:
+    """What a model file holds beside the weights."""
+
+    kind: Literal["generator"]
+    config: Architecture
+    domains: Annotated[tuple[str, ...], AfterValidator(_usable)]
+    pixels: PixelFormat
+
+
+@dataclass(frozen=True, config=STRICT)
+class Request:
+    count: Annotated[int, Field(ge=1)]
+    seed: Seed
+    truncation: Annotated[float, Field(ge=0)]
+
+
+class Generator:
+    """Draws tuples: one content in every domain. Pixels have the depth and range of the training images."""
+
+    def __init__(self, network: Network, description: Description) -> None:
+        self.network, self.description = network, description
+        self.domains, self.size = description.domains, description.config.size
+
+    @classmethod
+    def read(cls, path: Path, device: str) -> Self:
+        tensors, fields = read_tensors(path)
+        try:
+            description = Description(**fields)
+            with torch.device("meta"):  # so that the metadata alone cannot make this allocate
+                network = Network(description.config, len(description.domains), description.pixels.channels)
+            network.load_state_dict(tensors, assign=True)
+        except (ValueError, RuntimeError):
+            raise SamewiseError(f"{path} is not a generator's model file; give a run's model.safetensors.") from None
+        return cls(network.to(device).requires_grad_(False), description)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_tensors(Path(path), self.network.state_dict(), asdict(self.description))
+
+    def sample(self, count: int = GRID_TUPLES, seed: int = 0, truncation: float = 1.0) -> dict[str, Pixels]:
+        """For each domain, an array of (count, height, width, channels). Equal indices make a tuple."""
+        tuples = list(self._tuples(validated(Request, count=count, seed=seed, truncation=truncation)))
+        return dict(zip(self.domains, np.stack(tuples, 1), strict=True))
+
+    def write_samples(
+        self, out: str | os.PathLike[str], count: int = GRID_TUPLES, seed: int = 0, truncation: float = 1.0
+    ) -> Path:
+        """Write `out/<domain>/000000.png`, one name per tuple, and `out/grid.png`, whose path is returned."""
+        request, folder = validated(Request, count=count, seed=seed, truncation=truncation), Path(out)
+        files.require_vacant(folder / "grid.png", *(folder / domain for domain in self.domains))
+        shown = []
+        for number, members in enumerate(track(self._tuples(request), request.count, "Sampling")):
+            for domain, pixels in zip(self.domains, members, strict=True):
+                write_image(folder / domain / f"{number:06d}", pixels)
+            if number < GRID_TUPLES:
+                shown.append(members)
+        return write_grid(folder / "grid", np.stack(shown), self.description.pixels, self.domains)
+
+    def write_grid(self, stem: Path) -> Path:
+        """The first tuples of seed 0, fewer where images are large."""
+        count = GRID_TUPLES if max(self.size) <= 128 else 6
+        return write_grid(stem, np.stack(list(self.sample(count).values()), 1), self.description.pixels, self.domains)
+
+    def inspect(self) -> dict[str, Any]:
+        mask = self.network.latent.mask
+        style_dimension = int(mask.count_nonzero())
+        return {
+            "kind": self.description.kind,
+            "domains": list(self.domains),
+            "size": list(self.size),
+            "pixels": str(self.description.pixels),
+            "parameters": sum(parameter.numel() for parameter in self.network.parameters()),
+            "latent_dimension": self.description.config.latent,
+            "style_dimension": style_dimension,
+            "mask": [round(entry, 4) for entry in mask.tolist()],
+            "domains_needed": 2 * style_dimension + 1,
+            "enough_domains": len(self.domains) >= 2 * style_dimension + 1,
+        }
+
+    @torch.no_grad()
+    def _tuples(self, request: Request) -> Iterator[Pixels]:
+        """Each tuple has its own random stream, and every pass the same shape, so the count cannot change a bit."""
+        network, device = self.network, self.network.latent.gates.device
+        per_pass = max(PIXELS_PER_PASS // (self.size[0] * self.size[1]), 1)
+        lengths = [network.eps_randomness, network.noise_randomness]
+        domains = torch.arange(len(self.domains), device=device)
+        centres = [network.centre(domain) for domain in domains] if request.truncation != 1 else None
+        for first in range(0, request.count, per_pass):
+            streams = (np.random.default_rng([request.seed, number]) for number in range(first, first + per_pass))
+            normal = np.stack([stream.standard_normal(sum(lengths), np.float32) for stream in streams])
+            latents, noise = torch.from_numpy(normal).to(device).split(lengths, 1)
+            eps, members = network.eps(latents), []
+            for number, domain in enumerate(domains):
+                styles = network.styles(eps, domain.expand(per_pass))
+                if centres:
+                    styles = styles.truncated(centres[number], request.truncation)
+                members.append(network.render(styles, noise).permute(0, 2, 3, 1))
+            pixels = self.description.pixels.restore(torch.stack(members, 1).cpu().numpy())
+            yield from islice(pixels, request.count - first)

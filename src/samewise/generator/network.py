@@ -1,0 +1,62 @@
+"""The generator network G(eps, u): prior, domain latent, mapping and synthesis."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from samewise.generator.config import Architecture
+from samewise.generator.flows import SeluFlow, SigmoidFlow
+from samewise.generator.latent import DomainLatent
+from samewise.generator.mapping import JointMapping, SplitMapping
+from samewise.generator.prior import MixturePrior
+from samewise.generator.synthesis import Styles, Synthesis
+
+DRAWS_FOR_CENTRE = 1024
+
+
+class Network(nn.Module):
+    def __init__(self, architecture: Architecture, domains: int, channels: int) -> None:
+        super().__init__()
+        self.architecture = a = architecture
+        self.prior = MixturePrior(a.content.components, a.latent - a.candidates) if a.content else None
+        flow = (
+            SigmoidFlow(domains, a.candidates)
+            if a.flow == "sigmoid"
+            else SeluFlow(domains, a.candidates, a.style_width, a.mapping_depth, a.mapping_rate)
+        )
+        self.latent = DomainLatent(flow, a.candidates)
+        self.mapping = SplitMapping(a, a.content) if a.content else JointMapping(a)
+        self.synthesis = Synthesis(a, channels)
+
+        # How many standard normal numbers a tuple takes. The prior needs one more than it gives.
+        self.noise_sizes = self.synthesis.sizes if a.noise else []
+        self.eps_randomness = a.latent + bool(self.prior)
+        self.noise_randomness = sum(height * width for height, width in self.noise_sizes)
+
+    def eps(self, normal: Tensor) -> Tensor:
+        """From (batch, eps_randomness) standard normal numbers."""
+        if not self.prior:
+            return normal
+        candidates, rest = normal.tensor_split([self.architecture.candidates], 1)
+        return torch.cat([candidates, self.prior(rest)], 1)
+
+    def styles(self, eps: Tensor, domains: Tensor) -> Styles:
+        with torch.autocast(eps.device.type, enabled=False):
+            return self.mapping(self.latent(eps, domains), self.latent.mask)
+
+    def centre(self, domain: Tensor) -> Styles:
+        """One domain's mean styles, towards which truncation pulls."""
+        normal = np.random.default_rng(0).standard_normal((DRAWS_FOR_CENTRE, self.eps_randomness), np.float32)
+        eps = self.eps(torch.from_numpy(normal).to(domain.device))
+        return self.styles(eps, domain.expand(DRAWS_FOR_CENTRE)).mean()
+
+    def render(self, styles: Styles, noise: Tensor) -> Tensor:
+        """Images, unclipped, from styles and (batch, noise_randomness) standard normal numbers."""
+        maps, start = [], 0
+        for height, width in self.noise_sizes:
+            maps.append(noise[:, start : start + height * width].view(-1, 1, height, width))
+            start += height * width
+        return self.synthesis(styles, maps)
+
+    def forward(self, eps: Tensor, domains: Tensor, noise: Tensor) -> Tensor:
+        return self.render(self.styles(eps, domains), noise)

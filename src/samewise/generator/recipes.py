@@ -1,0 +1,143 @@
+"""The recipes, and the choice of size and width from the data, the machine and the budget."""
+
+from samewise.generator.config import AdversarialSettings, Architecture, Content, Settings, WarmStartSettings
+from samewise.layers.resample import pyramid
+from samewise.training.machine import nominal_flops
+from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Device, Options, Size
+
+WIDTHS = 16, 32, 64, 128, 256
+IMAGES_PER_CHANNEL = 12_500  # a network this many channels wide needs about as many times this many images
+ALWAYS_AFFORDABLE_SIDE = 64
+
+
+def choose_size(typical: Size, options: Options, device: Device) -> Size:
+    """The files' own size and shape, reduced until the narrowest network could see enough images in time."""
+    longest = LARGEST_SIDE
+    while True:
+        scale = min(longest / max(typical), 1)
+        height, width = (max(round(side * scale), SMALLEST_SIDE) for side in typical)
+        affordable = _images_in_time((height, width), WIDTHS[0], options, device)
+        if longest <= ALWAYS_AFFORDABLE_SIDE or affordable >= WIDTHS[0] * IMAGES_PER_CHANNEL:
+            return height, width
+        longest //= 2
+
+
+def choose_settings(size: Size, options: Options, device: Device) -> Settings:
+    if options.recipe == "paper":
+        return paper(size, options.width, options.batch)
+    fitting = [
+        width
+        for width in WIDTHS
+        if width <= _published_width(size)
+        and (options.images or _images_in_time(size, width, options, device)) >= width * IMAGES_PER_CHANNEL
+    ]
+    batch = 8 if max(size) > 256 else 16 if device == "cpu" else 32
+    return default(size, options.width or max(fitting, default=WIDTHS[0]), options.batch or batch)
+
+
+def default(size: Size, width: int, batch: int) -> Settings:
+    """The best that we have measured. docs/method.md gives the reason for each departure from the paper."""
+    convolutions, candidates = 2 * len(pyramid(size)) - 1, 8
+    return Settings(
+        architecture=Architecture(
+            size=size,
+            width=width,
+            max_width=_max_width(size, width),
+            latent=candidates + min(max(max(size) - 16, 16), 128),
+            candidates=candidates,
+            flow="sigmoid",
+            content=Content(layers=min(5, convolutions - 2), components=64),
+            style_width=min(4 * width, 512),
+            mapping_depth=2,
+            mapping_rate=0.1,
+            noise=False,
+            image_skips=False,
+        ),
+        warm_start=WarmStartSettings(
+            share=0.4, batch=2 * batch, rate=0.02, reconstruction=48 * max(size), edges=0.5, leak=10, anchor=20
+        ),
+        adversarial=AdversarialSettings(
+            batch=batch,
+            generator_rate=0.002,
+            discriminator_rate=0.01,
+            ramp_share=0.03,
+            decay_share=0.75,
+            same_domain_groups=True,
+            reuse_fakes=True,
+            clip=True,
+            edges=0.05,
+            label_depth=0,
+            r1_gamma=0.5 * size[0] * size[1] / 32**2,
+            path_length=0,
+            style_mixing=0,
+            augmentations=("blit", "geometry"),  # colour could hide what tells the domains apart
+            augment_target=0.6,
+            augment_limit=0.6,
+            augment_ramp_images=200_000,
+        ),
+        sparsity=0.03,
+        average_share=0.02,
+        average_longest=20_000,
+    )
+
+
+def paper(size: Size, width: int | None = None, batch: int | None = None) -> Settings:
+    """The settings behind the published figures: StyleGAN2-ADA's automatic ones, with the flow and the mask."""
+    side = max(size)
+    width = width or _published_width(size)
+    batch = batch or min(4096 // side // 4 * 4, 32)
+    rate = 0.002 if side >= 1024 else 0.0025
+    return Settings(
+        architecture=Architecture(
+            size=size,
+            width=width,
+            max_width=_max_width(size, width),
+            latent=512,
+            candidates=256,
+            flow="selu",
+            content=None,
+            style_width=512,
+            mapping_depth=2,
+            mapping_rate=0.01,
+            noise=True,
+            image_skips=True,
+        ),
+        warm_start=None,
+        adversarial=AdversarialSettings(
+            batch=batch,
+            generator_rate=rate,
+            discriminator_rate=rate,
+            ramp_share=0,
+            decay_share=0,
+            same_domain_groups=False,
+            reuse_fakes=False,
+            clip=False,
+            edges=0,
+            label_depth=8,
+            r1_gamma=0.0002 * size[0] * size[1] / batch,
+            path_length=2,
+            style_mixing=0.9,
+            augmentations=("blit", "geometry", "colour"),
+            augment_target=0.6,
+            augment_limit=1,
+            augment_ramp_images=500_000,
+        ),
+        sparsity=0.1,
+        average_share=0.05,
+        average_longest=batch * 10_000 / 32,
+    )
+
+
+def _published_width(size: Size) -> int:
+    return min((32768 if max(size) >= 512 else 16384) // max(size), 512)
+
+
+def _max_width(size: Size, width: int) -> int:
+    return min(width * (4 if max(size) <= 64 else 8 if max(size) <= 256 else 16), 512)
+
+
+def _images_in_time(size: Size, width: int, options: Options, device: Device) -> float:
+    """A step costs about twelve forward passes, each of two 3x3 convolutions a level."""
+    levels = default(size, width, batch=16).architecture.levels
+    flops = 12 * sum(2 * 18 * channels**2 * height * breadth for (height, breadth), channels in levels)
+    return options.seconds * nominal_flops(device) / flops

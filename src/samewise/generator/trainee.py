@@ -1,0 +1,78 @@
+"""The generator as the training loop sees it: a warm start, then the adversarial phase."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor
+
+from samewise.data.images import ImageSet
+from samewise.generator import recipes
+from samewise.generator.adversarial import Adversarial
+from samewise.generator.config import Settings
+from samewise.generator.model import Description, Generator
+from samewise.generator.network import Network
+from samewise.generator.warm_start import WarmStart
+from samewise.training.averaging import Average
+from samewise.training.optimiser import Losses
+from samewise.training.options import Device, Options, Size, validated
+from samewise.training.trainee import Step, Trainee
+
+
+class GeneratorTrainee(Trainee):
+    prior_is_fitted: Tensor  # stays on the host
+
+    choose_size = staticmethod(recipes.choose_size)
+
+    @staticmethod
+    def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
+        return asdict(recipes.choose_settings(size, options, device))
+
+    def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric) -> None:
+        super().__init__(settings, images, fabric)
+        self.settings = validated(Settings, **settings)
+        architecture, warm_start, summary = self.settings.architecture, self.settings.warm_start, images.summary
+        self.network = Network(architecture, len(summary.domains), summary.format.channels).to(self.device)
+        self.average = Average(self.network, self.settings.average_share, self.settings.average_longest)
+        self.warm_start = WarmStart(warm_start, self.network, images, fabric) if warm_start else None
+        self.warm_share = warm_start.share if warm_start else 0
+        self.adversarial = Adversarial(self.settings.adversarial, self.network, images, fabric)
+        self.register_buffer("prior_is_fitted", torch.tensor(False))
+        domains = tuple(domain.name for domain in summary.domains)
+        self.model = Generator(self.average.network, Description("generator", architecture, domains, summary.format))
+
+    def describe(self) -> str:
+        architecture = self.settings.architecture
+        return f"width {architecture.width} to {architecture.levels[0][1]}, batch {self.settings.adversarial.batch}"
+
+    def batch(self, progress: float) -> int:
+        phase = self.warm_start if self.warm_start and progress < self.warm_share else self.adversarial
+        return phase.settings.batch
+
+    def step(self, step: Step) -> Losses:
+        sparsity = self.settings.sparsity * self.network.latent.penalty()
+        if self.warm_start and step.progress < self.warm_share:
+            losses = self.warm_start.step(self.network, step, step.progress / self.warm_share, sparsity)
+        else:
+            if self.warm_start and not self.prior_is_fitted:
+                self.warm_start.fit_prior(self.network, step)
+                self.prior_is_fitted.fill_(True)
+            progress = (step.progress - self.warm_share) / (1 - self.warm_share)
+            losses = self.adversarial.step(self.network, self.warm_start, step, progress, sparsity)
+        batch = self.batch(step.progress)
+        self.average.update(batch, step.images + batch)
+        return losses
+
+    def status(self) -> dict[str, float]:
+        return {
+            "style_dimension": int(self.average.network.latent.mask.count_nonzero()),
+            "augmentation": round(self.adversarial.augment.probability, 4),
+        }
+
+    def write_model(self, path: Path) -> None:
+        self.model.save(path)
+
+    def write_preview(self, stem: Path) -> None:
+        self.model.write_grid(stem)

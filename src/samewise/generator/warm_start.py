@@ -1,0 +1,121 @@
+"""The first phase: the generator learns as the decoder of a variational autoencoder, which cannot collapse."""
+
+import torch
+import torch.nn.functional as F
+from lightning_fabric import Fabric
+from torch import Tensor, nn
+
+from samewise.data.images import ImageSet
+from samewise.generator.config import Architecture, WarmStartSettings
+from samewise.generator.edges import edge_mismatch
+from samewise.generator.network import Network
+from samewise.layers.equalised import Conv, Linear
+from samewise.training.optimiser import Adam, Losses
+from samewise.training.trainee import Step
+
+NATS = 0.01  # the scale of the evidence bound beside the other terms
+RAMP_STEPS = 30
+CODES_TO_FIT = 12_000
+COARSE_SIDE = 16
+
+
+class Encoder(nn.Module):
+    """From images to the mean and log deviation of eps."""
+
+    def __init__(self, architecture: Architecture, channels: int) -> None:
+        super().__init__()
+        widths = [width for _, width in reversed(architecture.levels[:-1])]
+        (height, width), features = architecture.levels[0]
+        self.layers = nn.Sequential(
+            *(
+                Conv(inputs, outputs, 3, down=True)
+                for inputs, outputs in zip([channels, *widths], widths, strict=False)
+            ),
+            nn.Flatten(),
+            Linear(features * height * width, 4 * features, activated=True),
+            Linear(4 * features, 2 * architecture.latent),
+        )
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_deviation = (0.3 * self.layers(images).float()).chunk(2, 1)
+        return mean, log_deviation.clamp(max=4)
+
+
+def pixel_error(decoded: Tensor, real: Tensor) -> Tensor:
+    """Zero where both are past the same end of the range, since samples are clipped to it."""
+    return (decoded - real) * ~((real.abs() > 0.999) & (decoded * real > 1))
+
+
+class WarmStart(nn.Module):
+    domain_means: Tensor
+
+    def __init__(self, settings: WarmStartSettings, network: Network, images: ImageSet, fabric: Fabric) -> None:
+        super().__init__()
+        self.settings, self.images, self.autocast = settings, images, fabric.autocast
+        self.encoder = Encoder(network.architecture, images.summary.format.channels).to(fabric.device)
+        self.optimiser = Adam([*network.parameters(), *self.encoder.parameters()], betas=(0.9, 0.99))
+        shape = len(images.summary.domains), network.architecture.latent
+        self.register_buffer("domain_means", torch.zeros(shape, device=fabric.device))
+
+    def step(self, network: Network, step: Step, progress: float, sparsity: Tensor) -> Losses:
+        settings, domain_count = self.settings, len(self.domain_means)
+        real, domains = step.draw(self.images, settings.batch)
+        # A quarter of the codes are also decoded in another domain.
+        twins = settings.batch // 4
+        others = (domains[:twins] + step.upload(step.rng.integers(1, domain_count, twins))) % domain_count
+        with self.autocast():
+            mean, log_deviation = self.encoder(real)
+            eps = mean + log_deviation.exp() * step.normal(*mean.shape)
+            noise = step.normal(settings.batch, network.noise_randomness)
+            images = network(
+                torch.cat([eps, eps[:twins]]), torch.cat([domains, others]), torch.cat([noise, noise[:twins]])
+            )
+        decoded, crossed = images.split([settings.batch, twins])
+        divergence = (mean.square() + (2 * log_deviation).exp() - 1) / 2 - log_deviation
+        losses = {
+            "reconstruction": NATS * settings.reconstruction * pixel_error(decoded, real).square().mean(),
+            "divergence": NATS * divergence.sum(1).mean(),
+            "leak": NATS * settings.leak * self._leak(mean, domains),
+            "warm_edges": settings.edges * edge_mismatch(crossed.clamp(-1, 1), real[:twins]).mean(),
+            "sparsity": sparsity,
+        }
+        schedule = min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
+        return self.optimiser.descend(losses, settings.rate * schedule)
+
+    def _leak(self, codes: Tensor, domains: Tensor) -> Tensor:
+        """Pulls the domains' mean codes together, so that the domain has to come through the flow.
+
+        A batch is too small to estimate a mean, so one factor of the squared distance is a running one.
+        """
+        offsets = (self.domain_means - self.domain_means.mean(0))[domains]
+        with torch.no_grad():
+            changes = (codes - self.domain_means[domains]).nan_to_num(0, 0, 0)
+            self.domain_means.index_add_(
+                0, domains, changes, alpha=0.1 * len(self.domain_means) / max(len(codes), len(self.domain_means))
+            )
+        return (offsets * codes).sum(1).mean()
+
+    @torch.no_grad()
+    def fit_prior(self, network: Network, step: Step) -> None:
+        """Fit the network's prior to the codes of real images, at a small share of what the phase has cost."""
+        assert network.prior is not None
+        batch = self.settings.batch
+        with self.autocast():
+            batches = range(min(CODES_TO_FIT, step.images // 2) // batch + 1)
+            posteriors = [self.encoder(step.draw(self.images, batch)[0]) for _ in batches]
+        mean, log_deviation = (
+            torch.cat(parts)[:, network.architecture.candidates :] for parts in zip(*posteriors, strict=True)
+        )
+        distinct = min(len(mean), sum(domain.count for domain in self.images.summary.domains))
+        network.prior.fit(mean, (2 * log_deviation).exp(), distinct)
+
+    @torch.no_grad()
+    def encode(self, real: Tensor, step: Step) -> Tensor:
+        with self.autocast():
+            mean, log_deviation = self.encoder(real)
+        return mean + log_deviation.exp() * step.normal(*mean.shape)
+
+    def anchor(self, decoded: Tensor, real: Tensor) -> Tensor:
+        """Keeps each code on its image's layout, so rare kinds are not dropped. Fine detail is left free."""
+        coarse = F.avg_pool2d(pixel_error(decoded, real), max(min(real.shape[2:]) // COARSE_SIDE, 1))
+        return self.settings.anchor * coarse.square().mean()

@@ -1,0 +1,1 @@
+"""Network pieces and augmentation that any kind of model can use."""

@@ -1,0 +1,57 @@
+"""Halving and doubling feature maps through StyleGAN2's [1, 3, 3, 1] low-pass filter."""
+
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from samewise.layers.linear_map import linear_map
+
+Size = tuple[int, int]
+
+
+def pyramid(size: Size) -> list[Size]:
+    """Sizes from coarse to `size`, each half the next, rounded up. The coarsest has a short side of 4 to 6."""
+    sizes = [size]
+    while min(sizes[0]) > 6:
+        sizes.insert(0, ((sizes[0][0] + 1) // 2, (sizes[0][1] + 1) // 2))
+    return sizes
+
+
+def crop(x: Tensor, size: Size) -> Tensor:
+    """Drop the last row or column that doubling adds on the way to an odd size."""
+    return x if x.shape[2:] == size else x[:, :, : size[0], : size[1]]
+
+
+@cache
+def _kernel(channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    taps = torch.tensor([1, 3, 3, 1], dtype=dtype, device=device) / 8
+    return taps.outer(taps).repeat(channels, 1, 1, 1)
+
+
+def blur(x: Tensor, padding: int) -> Tensor:
+    """Filter each channel. A side of n becomes n + 2 * padding - 3."""
+
+    def convolve(y: Tensor, padding: int) -> Tensor:
+        return F.conv2d(y, _kernel(y.shape[1], y.dtype, y.device), padding=padding, groups=y.shape[1])
+
+    return linear_map(x, lambda y: convolve(y, padding), lambda y: convolve(y, 3 - padding))
+
+
+def double(x: Tensor) -> Tensor:
+    """Bilinear interpolation, which is the same filter away from the border."""
+    return F.interpolate(x, scale_factor=2, mode="bilinear")
+
+
+def conv_up(x: Tensor, weight: Tensor) -> Tensor:
+    """A 3x3 convolution that doubles the size."""
+    return blur(F.conv_transpose2d(x, 4 * weight.transpose(0, 1), stride=2), padding=1)
+
+
+def conv_down(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A 1x1 or 3x3 convolution that halves the size, rounding up."""
+    height, width = x.shape[2:]
+    if height % 2 or width % 2:
+        x = F.pad(x, (0, width % 2, 0, height % 2))
+    return F.conv2d(blur(x, padding=1 + weight.shape[-1] // 2), weight, bias, stride=2)

@@ -1,0 +1,124 @@
+"""The training loop that every kind of model uses."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from samewise.errors import Interrupted, SamewiseError
+from samewise.progress import Progress, say
+from samewise.training.budget import Budget, Position
+from samewise.training.monitor import FAILURES_TO_STOP, Monitor
+from samewise.training.options import Options
+from samewise.training.run import Run
+from samewise.training.tensor_file import read_tensors, write_tensors
+from samewise.training.trainee import Step, Trainee
+
+SECONDS_BETWEEN_LOOKS = 0.5  # only a look waits for the device
+# Each happens after this share of the budget or this many seconds, whichever comes first.
+LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY = (0.01, 10), (0.05, 30), (0.1, 600)
+
+
+class Timer:
+    def __init__(self, share: float, seconds: float, position: Position) -> None:
+        self.share, self.seconds, self.position = share, seconds, position
+        self.last = position.progress, position.seconds
+
+    def rings(self) -> bool:
+        progress, seconds = now = self.position.progress, self.position.seconds
+        due = (
+            progress == 1
+            or progress // self.share > self.last[0] // self.share
+            or seconds > self.last[1] + self.seconds
+        )
+        if due:
+            self.last = now
+        return due
+
+
+def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
+    """Train from the run's saved state, if it has one, to the end of its budget."""
+    position = _restore(trainee, run)
+    budget, monitor, device_rng = Budget(options, position, started), Monitor(), torch.Generator(trainee.device)
+    log, save, preview = (Timer(*every, position) for every in (LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY))
+    last_look = time.monotonic()
+
+    with _deferred_signals() as signals, Progress("Training", position.progress) as display:
+        while position.progress < 1:
+            rng = np.random.default_rng([options.seed, position.steps])
+            device_rng.manual_seed(int(rng.integers(2**63)))
+            monitor.add(trainee.step(Step(position.steps, position.images, position.progress, rng, device_rng)))
+            budget.advance(trainee.batch(position.progress))
+            if position.progress < 1 and not signals and time.monotonic() < last_look + SECONDS_BETWEEN_LOOKS:
+                continue
+
+            stopping = list(signals)  # one that arrives during this look waits for the next
+            if failing := monitor.collect():
+                raise SamewiseError(_describe_failure(failing, run))
+            status = trainee.status()
+            details = [f"{name.replace('_', ' ')} {value:.3g}" for name, value in status.items()]
+            display.show(position.progress, "  ".join([f"{position.images:,} images", *details]))
+            if log.rings() or stopping:
+                run.append_log(asdict(position) | monitor.report() | status)
+            if preview.rings():
+                trainee.write_preview(run.previews / f"{position.images:010d}")
+            if position.progress == 1 or (monitor.last_step_was_finite and (save.rings() or stopping)):
+                _save(trainee, run, position)
+            if stopping and position.progress < 1:
+                message = f"Stopped at {position.progress:.0%}; continue with `samewise resume {run.folder}`."
+                raise Interrupted(message, stopping[0])
+            last_look = time.monotonic()
+    say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
+
+
+def is_finished(run: Run) -> bool:
+    return run.state.exists() and run.model.exists() and read_tensors(run.state)[1]["position"]["progress"] == 1
+
+
+def _save(trainee: Trainee, run: Run, position: Position) -> None:
+    trainee.write_model(run.model)  # first, so that a finished state always has its model
+    description = {"position": asdict(position), "log_bytes": run.log.stat().st_size}
+    write_tensors(run.state, trainee.state_dict(), description)
+
+
+def _restore(trainee: Trainee, run: Run) -> Position:
+    if not run.state.exists():
+        run.rewind_log(0)
+        return Position()
+    tensors, description = read_tensors(run.state)
+    trainee.load_state_dict(tensors)
+    trainee.write_model(run.model)
+    run.rewind_log(description["log_bytes"])
+    return Position(**description["position"])
+
+
+def _describe_failure(loss: str, run: Run) -> str:
+    kept = f"the last good state is kept in {run.folder}" if run.state.exists() else "no good state was reached"
+    return (
+        f"Training stopped because the {loss} loss was not finite {FAILURES_TO_STOP} times in a row; {kept}. "
+        "Try a new run with --precision float32 or another --seed."
+    )
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Note Ctrl-C and SIGTERM, so that the step ends and is saved. A second Ctrl-C stops at once."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,59 @@
+"""The device and precision that a job runs with."""
+
+import ctypes
+import logging
+import platform
+from typing import TYPE_CHECKING, Literal
+
+import torch
+
+from samewise.errors import SamewiseError
+from samewise.training.options import Device, Precision
+
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
+
+# What a whole training step sustains, roughly. They only size the networks, and are fixed so that runs repeat.
+FLOPS_PER_CPU_THREAD = 2e11
+FLOPS = {"mps": 1.5e12, "cuda": 1.5e13}
+
+
+def choose_device(device: Device | None) -> Device:
+    present: dict[Device, bool] = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    if device and not present[device]:
+        raise SamewiseError(f"This machine has no {device} device; use --device cpu.")
+    return device or next(name for name, found in present.items() if found)
+
+
+def choose_precision(device: Device) -> Precision:
+    """bf16 only where the hardware computes in it: emulated, it is slower than float32."""
+    if device == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
+    return "bf16" if device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
+
+
+def nominal_flops(device: Device) -> float:
+    # Small convolutions gain little from more than a few threads.
+    return FLOPS_PER_CPU_THREAD * min(torch.get_num_threads(), 8) ** 0.75 if device == "cpu" else FLOPS[device]
+
+
+def start_fabric(device: Device, precision: Precision) -> "Fabric":
+    from lightning_fabric import Fabric
+    from lightning_fabric.plugins.environments import LightningEnvironment
+
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    if device == "cuda":
+        torch.backends.cudnn.benchmark = True
+    if device == "cpu" and platform.libc_ver()[0] == "glibc":
+        _keep_freed_memory()
+    mode: Literal["bf16-mixed", "32-true"] = "bf16-mixed" if precision == "bf16" else "32-true"
+    # Naming the environment stops Fabric from probing for a cluster, which starts MPI where it is installed.
+    return Fabric(accelerator=device, devices=1, precision=mode, plugins=[LightningEnvironment()])
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, and every step then pays to fault them in again."""
+    trim_threshold, mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, 2**30)
+    libc.mallopt(mmap_threshold, 2**25)

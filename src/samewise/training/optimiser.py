@@ -1,0 +1,38 @@
+"""Fused Adam that skips a non-finite update without waiting for the device."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+Losses = dict[str, Tensor]
+
+
+class Adam(nn.Module):
+    """A module, so that its moments are saved and restored with everything else that a run holds."""
+
+    def __init__(self, parameters: Iterable[nn.Parameter], betas: tuple[float, float]) -> None:
+        """`parameters` must be on their device already."""
+        super().__init__()
+        self.weights = list(parameters)
+        self.adam = torch.optim.Adam(self.weights, betas=betas, fused=True)
+        for number, weight in enumerate(self.weights):
+            self.adam.state[weight] = {
+                "step": weight.new_zeros(()),
+                "exp_avg": torch.zeros_like(weight),
+                "exp_avg_sq": torch.zeros_like(weight),
+            }
+            for name, tensor in self.adam.state[weight].items():
+                self.register_buffer(f"{name}_{number}", tensor)
+
+    def descend(self, losses: Losses, rate: float) -> Losses:
+        """Step down the sum of `losses`. Returns them with the gradient's norm, all for the log."""
+        total = torch.stack(list(losses.values())).sum()
+        total.backward(inputs=self.weights)
+        norm = nn.utils.get_total_norm([weight.grad for weight in self.weights if weight.grad is not None])
+        # The attribute through which torch's GradScaler makes a fused optimiser skip a step.
+        self.adam.found_inf = (~(total.detach() + norm).isfinite()).float()  # type: ignore[attr-defined]
+        self.adam.param_groups[0]["lr"] = rate
+        self.adam.step()
+        self.adam.zero_grad()
+        return {name: loss.detach() for name, loss in losses.items()} | {f"{next(iter(losses))}_gradient": norm}

@@ -1,0 +1,67 @@
+"""What a user can ask of a training run. Light to import, so that mistakes are reported at once."""
+
+import re
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.dataclasses import dataclass
+
+from samewise.errors import SamewiseError
+
+T = TypeVar("T")
+Device = Literal["cpu", "cuda", "mps"]
+Precision = Literal["bf16", "float32"]
+
+SMALLEST_SIDE, LARGEST_SIDE = 16, 1024
+DEFAULT_MINUTES = 10.0
+STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def parse_size(size: object) -> tuple[int, int]:
+    """Accept 64, "64", "48x64" or (48, 64). Height comes first."""
+    parts = size if isinstance(size, tuple | list) else re.split("[xX\u00d7]", str(size))
+    sides = [int(part) if str(part).strip().isdecimal() else 0 for part in parts]
+    if len(sides) not in (1, 2) or not all(SMALLEST_SIDE <= side <= LARGEST_SIDE for side in sides):
+        raise ValueError(f"give one side, or HEIGHTxWIDTH, from {SMALLEST_SIDE} to {LARGEST_SIDE} pixels")
+    return sides[0], sides[-1]
+
+
+Size = Annotated[tuple[int, int], BeforeValidator(parse_size)]
+Seed = Annotated[int, Field(ge=0)]
+
+
+@dataclass(frozen=True, config=STRICT)
+class Options:
+    """`None` leaves the choice to the data, the machine and the budget."""
+
+    minutes: Annotated[float, Field(gt=0)] | None = None
+    images: Annotated[int, Field(gt=0)] | None = None
+    size: Size | None = None
+    seed: Seed = 0
+    recipe: Literal["default", "paper"] = "default"
+    width: Annotated[int, Field(ge=4, le=512)] | None = None
+    batch: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] | None = None
+    device: Device | None = None
+    precision: Precision | None = None
+
+    @model_validator(mode="after")
+    def _has_one_budget(self) -> "Options":
+        if self.minutes and self.images:
+            raise ValueError("give a budget in minutes or in images, not both")
+        return self
+
+    @property
+    def seconds(self) -> float:
+        """The budget, unless it is in images."""
+        return 60 * (self.minutes or DEFAULT_MINUTES)
+
+
+def validated(schema: type[T], **values: Any) -> T:
+    """Build a pydantic dataclass from a user's values, or say in one sentence which is wrong."""
+    try:
+        return schema(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        subject = f"{problem['loc'][0]} = {problem['input']!r} is not valid" if problem["loc"] else "The options clash"
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise SamewiseError(f"{subject}: {reason[0].lower()}{reason[1:]}.") from None

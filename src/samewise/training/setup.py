@@ -1,0 +1,50 @@
+"""From a run's request to something that can train: the machine, the data and the kind's settings."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from samewise.data.cache import load_images
+from samewise.data.images import Summary
+from samewise.errors import SamewiseError
+from samewise.progress import say
+from samewise.training.machine import choose_device, choose_precision, start_fabric
+from samewise.training.run import Plan, Run, RunConfig
+from samewise.training.trainee import Trainee
+
+SKIPS_TO_NAME = 5
+
+
+def prepare(kind: type[Trainee], run: Run, config: RunConfig) -> Trainee:
+    """Make the choices that the request leaves open, or keep to those of a run that has begun, and print them."""
+    options, plan = config.options, config.plan
+    device = choose_device(options.device)
+    precision = options.precision or choose_precision(device)
+    size = plan.size if plan else options.size
+    images = load_images(config.data, size or (lambda typical: kind.choose_size(typical, options, device)))
+    summary = images.summary
+    if plan and plan.data_digest != summary.digest:
+        raise SamewiseError(
+            f"The images in {config.data} have changed since this run began; restore them or start a new run."
+        )
+    settings = plan.settings if plan else kind.choose_settings(summary.size, options, device)
+    fabric = start_fabric(device, precision)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(np.random.default_rng(options.seed).integers(2**63)))
+        trainee = kind(settings, images, fabric)
+    run.write_config(replace(config, plan=Plan(summary.size, summary.digest, device, precision, settings)))
+
+    _describe_data(summary)
+    budget = f"{options.images:,} images" if options.images else f"{options.seconds / 60:g} minutes"
+    say(f"Recipe {options.recipe}: {trainee.describe()}; {precision} on {device}; {budget}; seed {options.seed}.")
+    return trainee
+
+
+def _describe_data(summary: Summary) -> None:
+    say("Domains: " + ", ".join(f"{domain.name} ({domain.count:,})" for domain in summary.domains) + ".")
+    for name, reason in list(summary.skipped.items())[:SKIPS_TO_NAME]:
+        say(f"Skipped {name}: {reason}.")
+    if len(summary.skipped) > SKIPS_TO_NAME:
+        say(f"Skipped {len(summary.skipped) - SKIPS_TO_NAME:,} more; `samewise check` lists them all.")
+    say(f"Images: {summary.size[0]}x{summary.size[1]}, {summary.format}.")

@@ -1,0 +1,31 @@
+"""Named tensors with a JSON description, in one safetensors file. Models and training states are such files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from samewise import files
+from samewise.errors import SamewiseError
+
+FORMAT_VERSION = 1
+KEY = "samewise"  # a single key, because safetensors writes several in a random order
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], description: dict[str, Any]) -> None:
+    metadata = {KEY: json.dumps({"format_version": FORMAT_VERSION, **description})}
+    files.write(path, save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, metadata))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            description = json.loads(file.metadata()[KEY])
+            if (version := description.pop("format_version")) > FORMAT_VERSION:
+                raise SamewiseError(f"{path} has format version {version}, from a newer samewise; upgrade to open it.")
+            return {name: file.get_tensor(name) for name in file.keys()}, description  # noqa: SIM118
+    except (SafetensorError, AttributeError, KeyError, TypeError, ValueError):
+        raise SamewiseError(f"{path} is cut short or was not written by samewise; use a complete copy.") from None

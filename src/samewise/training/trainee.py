@@ -1,0 +1,76 @@
+"""What the loop and a kind of model give each other."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor, nn
+
+from samewise.data.images import ImageSet
+from samewise.training.optimiser import Losses
+from samewise.training.options import Device, Options, Size
+
+
+@dataclass(frozen=True)
+class Step:
+    """Where a step stands, and all its randomness, which follows from the seed and its number alone."""
+
+    number: int
+    images: int  # seen before it
+    progress: float
+    rng: np.random.Generator
+    device_rng: torch.Generator
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.device_rng, device=self.device_rng.device)
+
+    def upload(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device_rng.device, non_blocking=True)
+
+    def draw(self, images: ImageSet, count: int, group: int = 1) -> tuple[Tensor, Tensor]:
+        """Real images, channels last in memory, and their domains, which come in runs of `group`."""
+        domains = images.draw_domains(count, group, self.rng)
+        return self.upload(images.draw(domains, self.rng)).permute(0, 3, 1, 2), self.upload(domains)
+
+
+class Trainee(nn.Module, ABC):
+    """What a kind of model gives the loop. Its `state_dict` holds all that training carries from step to step."""
+
+    def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric) -> None:
+        super().__init__()
+        self.images, self.device = images, fabric.device
+
+    @staticmethod
+    @abstractmethod
+    def choose_size(typical: Size, options: Options, device: Device) -> Size:
+        """The size to train at, given the typical size of the files."""
+
+    @staticmethod
+    @abstractmethod
+    def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
+        """Everything else, as it goes into `config.json`."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def batch(self, progress: float) -> int:
+        """How many real images a step at `progress` takes."""
+
+    @abstractmethod
+    def step(self, step: Step) -> Losses:
+        """Train on one batch."""
+
+    @abstractmethod
+    def status(self) -> dict[str, float]:
+        """Figures other than losses, for the log and the progress display."""
+
+    @abstractmethod
+    def write_model(self, path: Path) -> None: ...
+
+    @abstractmethod
+    def write_preview(self, stem: Path) -> None: ...
