@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -94,6 +95,9 @@ def demo(minutes: float = 5, out: PathLike | None = None) -> Path:
 
 
 def _start(config: RunConfig, run: Run, started: float) -> "Generator":
+    for path in config.data, run.folder:
+        if re.search("[\ud800-\udfff]", str(path)):  # neither JSON nor safetensors takes such a path
+            raise SamewiseError(f"The path {path} is not valid Unicode; rename it.")
     _require_outside(config.data, run.folder)
     run.require_new()
     existed = run.folder.exists()

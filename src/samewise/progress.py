@@ -31,7 +31,7 @@ class Progress:
             transient=True,
             refresh_per_second=2,
         )
-        self.task = self.bar.add_task("", total=1, completed=done)
+        self.task = self.bar.add_task("", total=1)
         self.on_terminal = sys.stderr.isatty()
 
     def __enter__(self) -> Self:

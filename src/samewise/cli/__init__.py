@@ -10,6 +10,8 @@ from samewise.errors import Interrupted, SamewiseError
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # A file's name need not fit the terminal's encoding.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         tyro.extras.subcommand_cli_from_dict(
             {command.__name__: command for command in commands.ALL},

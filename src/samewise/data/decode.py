@@ -141,5 +141,5 @@ def _fit_deep(pixels: Pixels, orientation: int, size: Size) -> Pixels:
         # Bilinear weights are never negative, so measurements stay within their range.
         return _fit(ImageOps.exif_transpose(image), size, Image.Resampling.BILINEAR)
 
-    fitted = np.stack([fit(plane) for plane in planes], -1)
+    fitted = np.stack([np.asarray(fit(plane)) for plane in planes], -1)
     return fitted.round().astype(np.uint16) if integer else fitted

@@ -9,7 +9,7 @@ from samewise.data.source import Entry
 from samewise.errors import SamewiseError
 
 HELD_OUT = {"val", "valid", "validation", "test"}
-SPLIT_AND_DOMAIN = re.compile(r"(train|val|test)(?:_(.+)|([A-Z]))")  # CycleGAN's trainA, or train_photo
+SPLIT_AND_DOMAIN = re.compile(r"(train|val|test)_?([A-Z])")  # CycleGAN's trainA
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Layout:
 
 def is_safe_name(name: str) -> bool:
     """Whether a domain's name can be one folder inside an output folder."""
-    return bool(name) and not name.startswith(".") and not re.search(r"[/\\\x00-\x1f]|^[A-Za-z]:", name)
+    return bool(name) and not name.startswith(".") and not re.search(r"[/\\\x00-\x1f\ud800-\udfff]|^[A-Za-z]:", name)
 
 
 def find_layout(entries: list[Entry], origin: Path) -> Layout:
@@ -35,8 +35,7 @@ def find_layout(entries: list[Entry], origin: Path) -> Layout:
         raise SamewiseError(f"{origin} holds no images; put each domain's images in a folder of its own inside it.")
 
     paths = _unwrap([entry.name.split("/")[:-1] for entry in images])
-    tops = {path[0] for path in paths if path}
-    has_splits = any(_split(top)[0] == "train" for top in tops)
+    has_splits = _has_splits(paths)
     domains: dict[str, list[Entry]] = {}
     held_out = 0
     for entry, path in zip(images, paths, strict=True):
@@ -69,8 +68,16 @@ def _unwrap(paths: list[list[str]]) -> list[list[str]]:
     return paths
 
 
+def _has_splits(paths: list[list[str]]) -> bool:
+    """A folder called train is a split, unless it is a domain like its neighbours, as in car, plane and train."""
+    parts = [[*_split(path[0]), *path[1:]] for path in paths if path]
+    splits = {split for split, *_ in parts}
+    holds_domains = any(split == "train" and folders for split, *folders in parts)
+    return "train" in splits and (holds_domains or splits <= {"train", *HELD_OUT})
+
+
 def _split(folder: str) -> list[str]:
     """The split that a top folder names, then its domain if it names one too."""
     if match := SPLIT_AND_DOMAIN.fullmatch(folder):
-        return [match[1], match[2] or match[3]]
+        return list(match.groups())
     return [folder.lower()]

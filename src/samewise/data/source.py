@@ -4,7 +4,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import IO, Self
 
 from samewise.errors import SamewiseError
@@ -34,6 +34,13 @@ class Source:
             raise SamewiseError(
                 f"{path} is not a folder or a complete zip; give one that has a folder of images per domain."
             ) from None
+        members = self.archive.infolist() if self.archive else []
+        # Some Windows tools write backslashes, and some others start every name with "./".
+        self.members = {
+            "/".join(part for part in PureWindowsPath(member.filename).parts if part != "\\"): member
+            for member in members
+            if not member.filename.endswith(("/", "\\"))
+        }
 
     def __enter__(self) -> Self:
         return self
@@ -47,13 +54,13 @@ class Source:
         if not self.archive:
             return sorted(_walk(self.path, "", frozenset()))
         return sorted(
-            Entry(member.filename, member.file_size, member.CRC)
-            for member in self.archive.infolist()
-            if not member.is_dir() and not any(map(is_litter, member.filename.split("/")))
+            Entry(name, member.file_size, member.CRC)
+            for name, member in self.members.items()
+            if not any(map(is_litter, name.split("/")))
         )
 
     def open(self, entry: Entry) -> IO[bytes]:
-        return self.archive.open(entry.name) if self.archive else (self.path / entry.name).open("rb")
+        return self.archive.open(self.members[entry.name]) if self.archive else (self.path / entry.name).open("rb")
 
 
 def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[Entry]:

@@ -23,7 +23,7 @@ R1_EVERY, PATH_LENGTH_EVERY = 16, 4
 
 def _paired(x: Tensor) -> Tensor:
     """Make every second group a copy of the one before it."""
-    return x.unflatten(0, (-1, 2, GROUP))[:, [0, 0]].flatten(0, 2)
+    return x.unflatten(0, (-1, 2, GROUP))[:, 0].repeat(1, 2, 1).flatten(0, 1)
 
 
 class Adversarial(nn.Module):
@@ -95,8 +95,9 @@ class Adversarial(nn.Module):
         if warm:  # half the real images ride along in the same pass
             eps = torch.cat([eps, warm.encode(real[::2], step)])
             domains, noise = torch.cat([domains, domains[::2]]), torch.cat([noise, noise[::2]])
+        styles = self._styles(network, eps, domains, step)
         with self.autocast():
-            fake, decoded = network.render(self._styles(network, eps, domains, step), noise).tensor_split([batch])
+            fake, decoded = network.render(styles, noise).tensor_split([batch])
         if settings.clip:
             fake = fake.clamp(-1, 1)
         if warm:

@@ -82,5 +82,6 @@ class Settings:
     warm_start: WarmStartSettings | None
     adversarial: AdversarialSettings
     sparsity: float  # weight of the mean of the mask
+    spared_entries: int  # of the mask, since it never reopens, and a closed mask makes all domains the same
     average_share: float  # half-life of the averaged weights, as a share of the images seen
     average_longest: float  # and its limit in images

@@ -21,8 +21,9 @@ class DomainLatent(nn.Module):
         """m >= 0. Adam never lands on zero, so a small gate counts as exactly zero."""
         return F.threshold(self.gates, CLOSED_BELOW, 0.0)
 
-    def penalty(self) -> Tensor:
-        return self.gates.abs().mean()
+    def penalty(self, spared: int = 0) -> Tensor:
+        """The mean of |m|, in which the `spared` largest entries count as zero."""
+        return self.gates.abs().sort(descending=True).values[spared:].sum() / len(self.gates)
 
     def forward(self, eps: Tensor, domains: Tensor) -> Tensor:
         candidates, rest = eps.tensor_split([len(self.gates)], 1)

@@ -41,8 +41,8 @@ class Network(nn.Module):
         return torch.cat([candidates, self.prior(rest)], 1)
 
     def styles(self, eps: Tensor, domains: Tensor) -> Styles:
-        with torch.autocast(eps.device.type, enabled=False):
-            return self.mapping(self.latent(eps, domains), self.latent.mask)
+        """Call it outside autocast: rounding to bf16 would make steps of the flow."""
+        return self.mapping(self.latent(eps, domains), self.latent.mask)
 
     def centre(self, domain: Tensor) -> Styles:
         """One domain's mean styles, towards which truncation pulls."""
@@ -57,6 +57,3 @@ class Network(nn.Module):
             maps.append(noise[:, start : start + height * width].view(-1, 1, height, width))
             start += height * width
         return self.synthesis(styles, maps)
-
-    def forward(self, eps: Tensor, domains: Tensor, noise: Tensor) -> Tensor:
-        return self.render(self.styles(eps, domains), noise)

@@ -58,7 +58,7 @@ def default(size: Size, width: int, batch: int) -> Settings:
         ),
         adversarial=AdversarialSettings(
             batch=batch,
-            generator_rate=0.002,
+            generator_rate=0.004,
             discriminator_rate=0.01,
             ramp_share=0.03,
             decay_share=0.75,
@@ -75,7 +75,8 @@ def default(size: Size, width: int, batch: int) -> Settings:
             augment_limit=0.6,
             augment_ramp_images=200_000,
         ),
-        sparsity=0.03,
+        sparsity=0.15,
+        spared_entries=1,
         average_share=0.02,
         average_longest=20_000,
     )
@@ -123,6 +124,7 @@ def paper(size: Size, width: int | None = None, batch: int | None = None) -> Set
             augment_ramp_images=500_000,
         ),
         sparsity=0.1,
+        spared_entries=0,
         average_share=0.05,
         average_longest=batch * 10_000 / 32,
     )

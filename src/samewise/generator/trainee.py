@@ -22,8 +22,6 @@ from samewise.training.trainee import Step, Trainee
 
 
 class GeneratorTrainee(Trainee):
-    prior_is_fitted: Tensor  # stays on the host
-
     choose_size = staticmethod(recipes.choose_size)
 
     @staticmethod
@@ -39,7 +37,7 @@ class GeneratorTrainee(Trainee):
         self.warm_start = WarmStart(warm_start, self.network, images, fabric) if warm_start else None
         self.warm_share = warm_start.share if warm_start else 0
         self.adversarial = Adversarial(self.settings.adversarial, self.network, images, fabric)
-        self.register_buffer("prior_is_fitted", torch.tensor(False))
+        self.prior_is_fitted = False
         domains = tuple(domain.name for domain in summary.domains)
         self.model = Generator(self.average.network, Description("generator", architecture, domains, summary.format))
 
@@ -52,13 +50,13 @@ class GeneratorTrainee(Trainee):
         return phase.settings.batch
 
     def step(self, step: Step) -> Losses:
-        sparsity = self.settings.sparsity * self.network.latent.penalty()
+        sparsity = self.settings.sparsity * self.network.latent.penalty(self.settings.spared_entries)
         if self.warm_start and step.progress < self.warm_share:
             losses = self.warm_start.step(self.network, step, step.progress / self.warm_share, sparsity)
         else:
             if self.warm_start and not self.prior_is_fitted:
                 self.warm_start.fit_prior(self.network, step)
-                self.prior_is_fitted.fill_(True)
+                self.prior_is_fitted = True
             progress = (step.progress - self.warm_share) / (1 - self.warm_share)
             losses = self.adversarial.step(self.network, self.warm_start, step, progress, sparsity)
         batch = self.batch(step.progress)
@@ -70,6 +68,12 @@ class GeneratorTrainee(Trainee):
             "style_dimension": int(self.average.network.latent.mask.count_nonzero()),
             "augmentation": round(self.adversarial.augment.probability, 4),
         }
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.prior_is_fitted)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.prior_is_fitted = bool(state)
 
     def write_model(self, path: Path) -> None:
         self.model.save(path)

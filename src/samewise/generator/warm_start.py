@@ -63,13 +63,12 @@ class WarmStart(nn.Module):
         # A quarter of the codes are also decoded in another domain.
         twins = settings.batch // 4
         others = (domains[:twins] + step.upload(step.rng.integers(1, domain_count, twins))) % domain_count
+        mean, log_deviation = self._posterior(real)
+        eps = mean + log_deviation.exp() * step.normal(*mean.shape)
+        styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([domains, others]))
+        noise = step.normal(settings.batch, network.noise_randomness)
         with self.autocast():
-            mean, log_deviation = self.encoder(real)
-            eps = mean + log_deviation.exp() * step.normal(*mean.shape)
-            noise = step.normal(settings.batch, network.noise_randomness)
-            images = network(
-                torch.cat([eps, eps[:twins]]), torch.cat([domains, others]), torch.cat([noise, noise[:twins]])
-            )
+            images = network.render(styles, torch.cat([noise, noise[:twins]]))
         decoded, crossed = images.split([settings.batch, twins])
         divergence = (mean.square() + (2 * log_deviation).exp() - 1) / 2 - log_deviation
         losses = {
@@ -81,6 +80,10 @@ class WarmStart(nn.Module):
         }
         schedule = min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
         return self.optimiser.descend(losses, settings.rate * schedule)
+
+    def _posterior(self, real: Tensor) -> tuple[Tensor, Tensor]:
+        with self.autocast():
+            return self.encoder(real)
 
     def _leak(self, codes: Tensor, domains: Tensor) -> Tensor:
         """Pulls the domains' mean codes together, so that the domain has to come through the flow.
@@ -100,9 +103,8 @@ class WarmStart(nn.Module):
         """Fit the network's prior to the codes of real images, at a small share of what the phase has cost."""
         assert network.prior is not None
         batch = self.settings.batch
-        with self.autocast():
-            batches = range(min(CODES_TO_FIT, step.images // 2) // batch + 1)
-            posteriors = [self.encoder(step.draw(self.images, batch)[0]) for _ in batches]
+        batches = range(min(CODES_TO_FIT, step.images // 2) // batch + 1)
+        posteriors = [self._posterior(step.draw(self.images, batch)[0]) for _ in batches]
         mean, log_deviation = (
             torch.cat(parts)[:, network.architecture.candidates :] for parts in zip(*posteriors, strict=True)
         )
@@ -111,8 +113,7 @@ class WarmStart(nn.Module):
 
     @torch.no_grad()
     def encode(self, real: Tensor, step: Step) -> Tensor:
-        with self.autocast():
-            mean, log_deviation = self.encoder(real)
+        mean, log_deviation = self._posterior(real)
         return mean + log_deviation.exp() * step.normal(*mean.shape)
 
     def anchor(self, decoded: Tensor, real: Tensor) -> Tensor:

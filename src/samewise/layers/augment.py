@@ -13,6 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
+from samewise.layers.upload import upload
 from samewise.layers.warp import move_pixels, warp_smoothly
 
 Family = Literal["blit", "geometry", "colour"]
@@ -41,8 +42,7 @@ def _apply(transform: Callable[[Tensor, Tensor], Tensor], images: Tensor, matric
     changed = np.flatnonzero((matrices != np.eye(matrices.shape[1])).any((1, 2)))
     if not len(changed):
         return images
-    index = torch.from_numpy(changed).to(images.device, non_blocking=True)
-    chosen = torch.from_numpy(matrices[changed]).float().to(images.device, non_blocking=True)
+    index, chosen = upload(changed, images.device), upload(matrices[changed].astype(np.float32), images.device)
     return images.index_copy(0, index, transform(images.index_select(0, index), chosen))
 
 

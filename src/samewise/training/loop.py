@@ -74,6 +74,8 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
                 raise Interrupted(message, stopping[0])
             last_look = time.monotonic()
     say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
+    if position.steps == 1 and not options.images:
+        say("Start-up used the whole budget. The images are now cached; train again, with more minutes.")
 
 
 def is_finished(run: Run) -> bool:

@@ -39,7 +39,7 @@ def nominal_flops(device: Device) -> float:
 
 def start_fabric(device: Device, precision: Precision) -> "Fabric":
     from lightning_fabric import Fabric
-    from lightning_fabric.plugins.environments import LightningEnvironment
+    from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     if device == "cuda":

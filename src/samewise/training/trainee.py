@@ -11,6 +11,7 @@ from lightning_fabric import Fabric
 from torch import Tensor, nn
 
 from samewise.data.images import ImageSet
+from samewise.layers.upload import upload
 from samewise.training.optimiser import Losses
 from samewise.training.options import Device, Options, Size
 
@@ -29,7 +30,7 @@ class Step:
         return torch.randn(shape, generator=self.device_rng, device=self.device_rng.device)
 
     def upload(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device_rng.device, non_blocking=True)
+        return upload(array, self.device_rng.device)
 
     def draw(self, images: ImageSet, count: int, group: int = 1) -> tuple[Tensor, Tensor]:
         """Real images, channels last in memory, and their domains, which come in runs of `group`."""

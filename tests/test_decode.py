@@ -1,0 +1,117 @@
+"""A file as people really save it gives what a viewer shows."""
+
+import io
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageCms
+
+from samewise.data.decode import decode
+
+ROWS, COLUMNS = np.mgrid[:32, :48]
+RGB = np.stack([8 * ROWS, 5 * COLUMNS, 255 - 3 * ROWS - 2 * COLUMNS], -1).astype(np.uint8)
+PICTURE = Image.fromarray(RGB)
+SIZE = 32, 48
+
+
+def saved(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return io.BytesIO(file.getvalue())
+
+
+def tiff(pixels, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, pixels, **options)
+    return io.BytesIO(file.getvalue())
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags
+
+
+FORMS = {
+    "progressive": lambda: saved(PICTURE, "JPEG", quality=95, progressive=True),
+    "cmyk": lambda: saved(PICTURE.convert("CMYK"), "JPEG", quality=95),
+    "palette": lambda: saved(PICTURE.quantize(256), "GIF"),
+    "webp": lambda: saved(PICTURE, "WEBP", lossless=True),
+    "heic": lambda: saved(PICTURE, "HEIF", quality=95),
+    "lzw": lambda: saved(PICTURE, "TIFF", compression="tiff_lzw"),
+    "opaque": lambda: saved(PICTURE.convert("RGBA"), "PNG"),
+    "large": lambda: saved(PICTURE.resize((1500, 1000)), "JPEG", quality=95),
+    "letterboxed": lambda: saved(Image.fromarray(np.pad(RGB, ((9, 9), (0, 0), (0, 0)))), "PNG"),
+    "srgb": lambda: saved(
+        PICTURE, "PNG", icc_profile=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    ),
+    "damaged profile": lambda: saved(PICTURE, "PNG", icc_profile=b"nonsense"),
+}
+STORED_AS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    8: Image.Transpose.ROTATE_270,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_picture(form):
+    assert np.abs(decode(FORMS[form](), SIZE)[0] - RGB.astype(int)).mean() < 4
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "HEIF"])
+@pytest.mark.parametrize("orientation", STORED_AS)
+def test_orientation_is_applied_once(kind, orientation):
+    file = saved(PICTURE.transpose(STORED_AS[orientation]), kind, exif=exif(orientation).tobytes())
+    pixels, original = decode(file, SIZE)
+    assert original == SIZE
+    assert np.abs(pixels - RGB.astype(int)).mean() < 4
+
+
+def test_a_profile_with_other_primaries_is_converted_to_srgb():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    red_and_green_swapped = srgb.replace(b"rXYZ", b"....").replace(b"gXYZ", b"rXYZ").replace(b"....", b"gXYZ")
+    pixels, _ = decode(saved(PICTURE, "PNG", icc_profile=red_and_green_swapped), SIZE)
+    assert np.abs(pixels - RGB[..., [1, 0, 2]].astype(int)).mean() < 2
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        saved(Image.new("RGBA", (16, 16)), "PNG"),
+        saved(Image.new("LA", (16, 16)), "PNG"),
+        saved(Image.new("P", (16, 16)), "GIF", transparency=0),
+        io.BytesIO(imagecodecs.png_encode(np.zeros((16, 16, 4), np.uint16))),
+    ],
+)
+def test_transparency_is_white(file):
+    pixels, _ = decode(file, (16, 16))
+    assert (pixels == np.iinfo(pixels.dtype).max).all()
+
+
+def test_grey_saved_as_colour_is_one_channel():
+    assert decode(saved(PICTURE.convert("L").convert("RGB"), "JPEG"), SIZE)[0].shape == (*SIZE, 1)
+
+
+DEEP = RGB.astype(np.uint16) * 200 + 7
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        (io.BytesIO(imagecodecs.png_encode(DEEP)), DEEP),
+        (saved(Image.fromarray(DEEP[..., 0]), "PNG"), DEEP[..., :1]),
+        (tiff(DEEP, compression="lzw"), DEEP),
+        (tiff(DEEP[..., 0], byteorder=">"), DEEP[..., :1]),
+        (tiff(65535 - DEEP[..., 0], photometric="miniswhite"), DEEP[..., :1]),
+        (tiff(DEEP.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"), DEEP),
+        (tiff(np.rot90(DEEP), extratags=[(0x0112, "H", 1, 6)]), DEEP),
+        (tiff(DEEP[..., 0] / -8), (DEEP[..., :1] / -8).astype(np.float32)),
+    ],
+)
+def test_deep_files_keep_every_value(file, expected):
+    np.testing.assert_array_equal(decode(file, SIZE)[0], expected, strict=True)

@@ -1,0 +1,119 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+import tifffile
+import torch
+from conftest import TINY
+from PIL import Image
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import samewise
+from samewise import SamewiseError
+from samewise.generator import recipes
+from samewise.generator.model import Description, Generator
+from samewise.generator.network import Network
+
+
+@pytest.fixture
+def model(trained):
+    return samewise.load(trained, "cpu")
+
+
+@pytest.fixture
+def noisy(model):
+    """An untrained model of the paper's recipe, whose noise inputs are turned up."""
+    architecture = recipes.paper((16, 16), 4).architecture
+    network = Network(architecture, 2, 3).requires_grad_(False)
+    for conv in network.synthesis.convs:
+        conv.noise_strength.fill_(1)
+    return Generator(network, Description("generator", architecture, model.domains, model.description.pixels))
+
+
+@pytest.mark.parametrize("which", ["model", "noisy"])
+def test_a_tuple_depends_on_its_seed_and_number_alone(which, request):
+    model = request.getfixturevalue(which)
+    few, many, other = model.sample(3)["red"], model.sample(200)["red"], model.sample(3, seed=1)["red"]
+    np.testing.assert_array_equal(few, many[:3])
+    assert len(np.unique(np.concatenate([many, other]), axis=0)) == 203
+
+
+def test_members_share_all_their_randomness_noise_included(noisy):
+    noisy.network.latent.gates.zero_()
+    np.testing.assert_array_equal(*noisy.sample(4).values())
+
+
+def test_truncation_trades_variety_and_keeps_the_domains_apart(model):
+    spreads = [model.sample(50, truncation=psi)["red"].std(0).mean() for psi in (0, 0.5, 1)]
+    assert 0 == spreads[0] < spreads[1] < spreads[2]
+    assert not np.array_equal(*model.sample(1, truncation=0).values())
+
+
+@pytest.mark.parametrize("which", ["model", "noisy"])
+def test_the_file_alone_gives_the_same_model(which, request, tmp_path):
+    model = request.getfixturevalue(which)
+    model.save(tmp_path / "copy.safetensors")
+    copy = samewise.load(tmp_path / "copy.safetensors", "cpu")
+    assert copy.inspect() == model.inspect()
+    assert np.abs(copy.sample(4)["red"].astype(int) - model.sample(4)["red"]).max() <= 1
+
+
+def test_written_samples_are_the_apis_and_never_replace_files(model, tmp_path):
+    assert model.write_samples(tmp_path, count=3, seed=5) == tmp_path / "grid.png"
+    for domain, images in model.sample(3, seed=5).items():
+        np.testing.assert_array_equal([Image.open(tmp_path / domain / f"00000{n}.png") for n in range(3)], images)
+    with pytest.raises(SamewiseError, match="would be overwritten"):
+        model.write_samples(tmp_path, count=1)
+
+
+@pytest.mark.parametrize(("gates", "needed", "enough"), [([0.05, -0.3], 1, True), ([0.5, 0.05, 2], 5, False)])
+def test_inspect_counts_open_entries_against_the_theorem(model, gates, needed, enough):
+    model.network.latent.gates.zero_()[: len(gates)] = torch.tensor(gates)
+    facts = model.inspect()
+    assert (facts["domains"], facts["style_dimension"]) == (["green", "red"], needed // 2)
+    assert (facts["domains_needed"], facts["enough_domains"]) == (needed, enough)
+    assert facts["mask"][: len(gates)] == [gate if gate > 0.1 else 0 for gate in gates]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "high", "suffix"), [("uint16", 900, 4000, "png"), ("float32", -7, 3e4, "tif")]
+)
+def test_deep_grey_rectangles_keep_their_shape_depth_and_range(tmp_path, dtype, low, high, suffix):
+    for domain in "ab":
+        (tmp_path / "data" / domain).mkdir(parents=True)
+        tifffile.imwrite(
+            tmp_path / "data" / domain / "0.tif", np.linspace(low, high, 18 * 27).reshape(18, 27).astype(dtype)
+        )
+    samewise.train("generator", tmp_path / "data", tmp_path / "run", images=160, **TINY).write_samples(tmp_path / "out")
+    written = np.stack([Image.open(path) for path in (tmp_path / "out/a").glob(f"*.{suffix}")])
+    assert (written.shape, written.dtype) == ((24, 18, 27), dtype)
+    assert low <= written.min() < written.max() <= high
+    assert len(np.unique(written)) > 256
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda fields: fields.update(format_version=2), "newer samewise"),
+        (lambda fields: fields.update(domains=["../up", "red"]), "not a generator's model"),
+        (lambda fields: fields["config"].update(width=1024, max_width=1024), "not a generator's model"),
+    ],
+)
+def test_altered_metadata_is_refused(trained, tmp_path, change, message):
+    with safe_open(trained / "model.safetensors", "pt") as file:
+        fields = json.loads(file.metadata()["samewise"])
+    change(fields)
+    save_file(load_file(trained / "model.safetensors"), tmp_path / "altered", {"samewise": json.dumps(fields)})
+    with pytest.raises(SamewiseError, match=message):
+        samewise.load(tmp_path / "altered")
+
+
+def test_other_files_are_refused(trained, tmp_path):
+    (tmp_path / "cut").write_bytes((trained / "model.safetensors").read_bytes()[:-100])
+    (tmp_path / "pickle").write_bytes(pickle.dumps({"weights": [1.0]}))
+    save_file({"weight": torch.zeros(1)}, tmp_path / "foreign")
+    for path in *tmp_path.iterdir(), trained / "state.safetensors":
+        with pytest.raises(SamewiseError, match=path.name):
+            samewise.load(path)
