@@ -1,3 +1,4 @@
+import errno
 import gzip
 import io
 import os
@@ -48,6 +49,11 @@ def layout_of(names):
         ("train/cat/1.png train/dog/1.png val/cat/1.png test/dog/1.png", {"cat": 1, "dog": 1}, 2),
         ("Train/cat/1.png Train/dog/1.png", {"cat": 1, "dog": 1}, 0),
         ("trainA/1.png trainB/1.png testA/1.png testB/1.png", {"A": 1, "B": 1}, 2),
+        ("train_a/1.png train_b/1.png test_a/1.png", {"a": 1, "b": 1}, 1),
+        ("training_set/cat/1.png training_set/dog/1.png Validation/cat/1.png", {"cat": 1, "dog": 1}, 1),
+        ("cat/1.png dog/1.png test/cat/1.png", {"cat": 1, "dog": 1}, 1),
+        ("cat/train/1.png cat/test/1.png dog/train/1.png", {"cat": 1, "dog": 1}, 1),
+        ("control/1.png test/1.png", {"control": 1, "test": 1}, 0),
         ("cat/1.png dog/1.png cover.png", {"cat": 1, "dog": 1}, 0),
         ("trains/1.png testing/1.png", {"testing": 1, "trains": 1}, 0),
         ("car/1.png plane/1.png train/1.png", {"car": 1, "plane": 1, "train": 1}, 0),
@@ -69,6 +75,7 @@ def test_layouts(wrapper, names, counts, held_out):
         ("cat/1.png cat/2.png", r"only one domain \(cat\)"),
         ("train/cat/1.png test/cat/1.png", r"only one domain \(cat\)"),
         ("train/1.png test/1.png", "no domain folders"),
+        ("car/1.png train/steam/1.png train/diesel/1.png", "a split or a domain"),
         ("a/1.png ..\\b/1.png", "cannot name a domain"),
     ],
 )
@@ -143,18 +150,37 @@ def test_the_dump_is_what_the_model_sees_and_equal_stems_do_not_collide(data, tm
 
 
 def test_files_are_decoded_once_and_again_when_they_change(data, decoded):
+    (data / "a/0.png").unlink()
+    Image.new("RGB", (16, 16)).save(data / "a/0.bmp")
     first = load_images(data, (16, 16))
     assert isinstance(first.pixels, np.memmap)
     assert load_images(data, (16, 16)).summary == first.summary
+    (data / "notes.txt").touch()
+    assert list(load_images(data, (16, 16)).summary.skipped) == ["notes.txt"]
     assert len(decoded) == 6
 
-    before = (data / "a/0.png").stat()
-    Image.new("RGB", (16, 16), "white").save(data / "a/0.png")
-    os.utime(data / "a/0.png", ns=(before.st_atime_ns, before.st_mtime_ns))
+    before = (data / "a/0.bmp").stat()  # the same length and modification time, but other pixels
+    Image.new("RGB", (16, 16), "white").save(data / "a/0.bmp")
+    os.utime(data / "a/0.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert load_images(data, (16, 16)).pixels[0].min() == 255
     assert first.pixels[0].min() == 0, "a run in progress keeps its own data"
     (data / "b/0.png").unlink()
     assert len(load_images(data, (16, 16)).pixels) == 5
+
+
+def test_a_failing_disk_is_not_remembered_as_a_bad_file(data, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="Input/output"):
+        patch.setattr(shards, "decode", fail)
+        load_images(data, (16, 16))
+    assert len(load_images(data, (16, 16)).pixels) == 6
+
+
+def test_a_cleaned_cache_is_rebuilt(data):
+    Path(load_images(data, (16, 16)).pixels.filename).unlink()
+    assert len(load_images(data, (16, 16)).pixels) == 6
 
 
 def test_an_interrupted_first_pass_keeps_what_it_decoded(data, decoded, monkeypatch):

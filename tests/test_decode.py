@@ -47,12 +47,15 @@ FORMS = {
     "srgb": lambda: saved(
         PICTURE, "PNG", icc_profile=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     ),
+    "damaged tags": lambda: saved(PICTURE, "PNG", exif=b"Exif\0\0nonsense"),
     "damaged profile": lambda: saved(PICTURE, "PNG", icc_profile=b"nonsense"),
 }
 STORED_AS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
     5: Image.Transpose.TRANSPOSE,
+    7: Image.Transpose.TRANSVERSE,
     6: Image.Transpose.ROTATE_90,
     8: Image.Transpose.ROTATE_270,
 }
@@ -115,3 +118,16 @@ DEEP = RGB.astype(np.uint16) * 200 + 7
 )
 def test_deep_files_keep_every_value(file, expected):
     np.testing.assert_array_equal(decode(file, SIZE)[0], expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("file", "reason"),
+    [
+        (tiff(np.dstack([DEEP, DEEP[..., 0]]), photometric="rgb", extrasamples=["unspecified"]), "bands"),
+        (tiff(DEEP[..., :2], photometric="minisblack", planarconfig="contig"), "bands"),
+        (tiff(DEEP.transpose(2, 0, 1), imagej=True), "stack"),
+    ],
+)
+def test_deep_files_with_more_than_one_picture_are_refused(file, reason):
+    with pytest.raises(ValueError, match=reason):
+        decode(file, SIZE)

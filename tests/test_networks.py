@@ -71,6 +71,7 @@ def test_a_larger_budget_buys_size_and_width_and_keeps_the_shape():
     short, long = Options(minutes=5), Options(minutes=3000)
     assert recipes.choose_size((3000, 4000), short, "cpu") == (48, 64)
     assert recipes.choose_size((3000, 4000), long, "cuda") == (768, 1024)
+    assert recipes.choose_size((1024, 1024), Options(images=25_000_000), "cpu") == (1024, 1024)
     assert recipes.choose_size((28, 28), long, "cuda") == (28, 28)
     widths = [
         recipes.choose_settings((64, 64), o, "cpu").architecture.width for o in (short, long, replace(long, width=8))

@@ -47,7 +47,7 @@ def before_each_step(patch, action):
 
 
 def test_it_learns_aligned_varied_tuples_without_pairs(squares, tmp_path):
-    tuples = samewise.train("generator", squares, tmp_path, images=16_000, width=8, device="cpu").sample(200)
+    tuples = samewise.train("generator", squares, tmp_path, images=32_000, width=8, device="cpu").sample(200)
     green, red = tuples["green"][..., 1] > 127, tuples["red"][..., 0] > 127
     assert max(tuples["green"][..., [0, 2]].mean(), tuples["red"][..., 1:].mean()) < 5
     assert red.sum((1, 2)).mean() == pytest.approx(49, rel=0.2)
@@ -207,7 +207,8 @@ def test_minutes_cover_start_ups_and_all_sittings_and_schedules_still_run_from_0
     assert 0 < np.diff([*seen, 1]).min() <= np.diff([*seen, 1]).max() < 0.02
 
 
-def test_steps_never_read_from_the_device(squares, tmp_path, monkeypatch):
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_steps_never_read_from_the_device(squares, tmp_path, monkeypatch, recipe):
     """Only the augmentation's controller does, once in many steps."""
     reads, step = [], GeneratorTrainee.step
 
@@ -220,9 +221,11 @@ def test_steps_never_read_from_the_device(squares, tmp_path, monkeypatch):
     def watched(self, now):
         if now.number not in (2, 12, 16):
             return step(self, now)
+        self.adversarial.augment.probability = 0.5
         with Watch():
             return step(self, now)
 
     monkeypatch.setattr(GeneratorTrainee, "step", watched)
-    samewise.train("generator", squares, tmp_path, images=240, **TINY)
+    monkeypatch.setattr(recipes, "paper", small_paper)
+    samewise.train("generator", squares, tmp_path, images=240, recipe=recipe, **TINY)
     assert reads == []

@@ -117,6 +117,8 @@ def _start(config: RunConfig, run: Run, started: float) -> "Generator":
 
 
 def _carry_on(run: Run, started: float) -> "Generator":
+    from torch import OutOfMemoryError
+
     from samewise.generator.trainee import GeneratorTrainee
     from samewise.training.loop import fit, is_finished
     from samewise.training.setup import prepare
@@ -125,7 +127,12 @@ def _carry_on(run: Run, started: float) -> "Generator":
     if is_finished(run):
         say(f"{run.folder} has already used its whole budget.")
     else:
-        fit(prepare(GeneratorTrainee, run, config), run, config.options, started)
+        try:
+            fit(prepare(GeneratorTrainee, run, config), run, config.options, started)
+        except (MemoryError, OutOfMemoryError):
+            raise SamewiseError(
+                "Memory ran out; free some and resume, or start a new run with a smaller --batch, --size or --width."
+            ) from None
     return load(run.model, config.options.device)
 
 

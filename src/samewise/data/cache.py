@@ -6,7 +6,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +36,7 @@ def cache_root() -> Path:
 def load_images(path: Path, size: Size | Callable[[Size], Size]) -> ImageSet:
     """`size` is the size to train at, or chooses it from the typical size of the files."""
     with Source(path) as source:
-        entries = source.entries()
-        layout = find_layout(entries, path)
+        layout = find_layout(source.entries(), path)
         training = [entry for domain in layout.domains.values() for entry in domain]
         if callable(size):
             if (typical := typical_size(source, training)) is None:
@@ -47,15 +46,17 @@ def load_images(path: Path, size: Size | Callable[[Size], Size]) -> ImageSet:
         key = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
         home = cache_root() / f"images-{DECODER_VERSION}-{key}-{size[0]}x{size[1]}"
         home.mkdir(mode=0o700, exist_ok=True)  # it holds the user's pictures
-        index = home / f"{fingerprint(entries)}.json"
+        index = home / f"{fingerprint(training)}.json"
         with FileLock(home / "lock"):
-            if not index.exists():
+            if not (index.exists() and index.with_suffix(".pixels").exists()):
                 _build(source, layout, training, size, index)
             stored = json.loads(index.read_bytes())
             summary = TypeAdapter(Summary).validate_python(stored["summary"])
             shape = len(stored["names"]), *size, summary.format.channels
             pixels = np.memmap(index.with_suffix(".pixels"), summary.format.dtype, "r", shape=shape)
-    return ImageSet(summary, stored["names"], pixels)
+    # Files that are not for training can come and go without a rebuild.
+    skipped = dict(sorted((summary.skipped | layout.skipped).items()))
+    return ImageSet(replace(summary, held_out=layout.held_out, skipped=skipped), stored["names"], pixels)
 
 
 def _build(source: Source, layout: Layout, training: list[Entry], size: Size, index: Path) -> None:
@@ -64,7 +65,7 @@ def _build(source: Source, layout: Layout, training: list[Entry], size: Size, in
         outdated.unlink()
     shards = decode_all(source, training, size, home / "shards")
     images = [image for shard in shards for image in shard.images]
-    skipped = layout.skipped | {name: reason for shard in shards for name, reason in shard.skipped.items()}
+    skipped = {name: reason for shard in shards for name, reason in shard.skipped.items()}
     domains = _describe_domains(layout, images, skipped)
     pixel_format = _common_format(images)
 
@@ -74,7 +75,7 @@ def _build(source: Source, layout: Layout, training: list[Entry], size: Size, in
             content = _convert(shard, size, pixel_format)
             digest.update(content)
             file.write(content)
-    summary = Summary(domains, size, pixel_format, layout.held_out, dict(sorted(skipped.items())), digest.hexdigest())
+    summary = Summary(domains, size, pixel_format, 0, skipped, digest.hexdigest())
     files.write(index, json.dumps({"summary": asdict(summary), "names": [image.name for image in images]}).encode())
     shutil.rmtree(home / "shards")
 

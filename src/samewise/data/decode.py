@@ -1,6 +1,7 @@
 """One file to the pixels that a viewer shows: upright, on white, in sRGB, at its own depth."""
 
 import io
+import struct
 from functools import lru_cache
 from typing import IO, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pillow_heif
 import tifffile
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms
 
 Pixels = NDArray[Any]  # (height, width, 1 or 3) of uint8, uint16 or float32
 Size = tuple[int, int]  # height, width
@@ -28,6 +29,15 @@ SUFFIXES = {
 _FORMATS = list(dict.fromkeys(["JPEG", "PNG", *SUFFIXES.values()]))
 _GREY_MODES = {"1", "L", "LA"}
 _DEEP_MODES = {"I", "F", "I;16", "I;16B", "I;16L"}
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class TooLarge(Exception):
@@ -43,7 +53,9 @@ def decode(file: IO[bytes], size: Size) -> tuple[Pixels, Size]:
     """Return the image, centre-cropped and resized to `size`, and its own upright size."""
     image, orientation = _open(file)
     original = _upright(image, orientation)
-    pixels = _fit_deep(image, orientation, size) if isinstance(image, np.ndarray) else _fit_8_bit(image, size)
+    pixels = (
+        _fit_deep(image, orientation, size) if isinstance(image, np.ndarray) else _fit_8_bit(image, orientation, size)
+    )
     is_grey = (pixels[..., 1:] == pixels[..., :1]).all()
     return pixels[..., :1] if is_grey else pixels, original
 
@@ -57,14 +69,14 @@ def _open(file: IO[bytes]) -> tuple[Image.Image | Pixels, int]:
             page = tiff.pages.first
             _require_within_limit(page.imagelength, page.imagewidth)
             if page.bitspersample > 8:
-                return _tiff_pixels(page), page.tags.valueof(ExifTags.Base.Orientation, 1)
+                return _tiff_pixels(page, tiff.series[0].size), page.tags.valueof(ExifTags.Base.Orientation, 1)
         file.seek(0)
     try:
         image = Image.open(file, formats=_FORMATS)
     except Image.DecompressionBombError:
         raise TooLarge(f"has more than {MAX_PIXELS:,} pixels") from None
     _require_within_limit(image.height, image.width)
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    orientation = _orientation(image)
     if image.format == "PNG" and header[24] == 16:
         file.seek(0)
         return np.atleast_3d(imagecodecs.png_decode(file.read())), orientation
@@ -73,14 +85,28 @@ def _open(file: IO[bytes]) -> tuple[Image.Image | Pixels, int]:
     return image, orientation
 
 
+def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":
+        return 1  # Pillow turns these itself
+    if image.format == "PNG":
+        image.load()  # its tags can follow the pixels, whose damage must not pass for damaged tags
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, struct.error):
+        return 1  # viewers show a photo whose tags are damaged
+
+
 def _require_within_limit(height: int, width: int) -> None:
     if height * width > MAX_PIXELS:
         raise TooLarge(f"has more than {MAX_PIXELS:,} pixels")
 
 
-def _tiff_pixels(page: tifffile.TiffPage) -> Pixels:
-    if page.samplesperpixel > 4 or page.imagedepth > 1 or page.photometric not in (0, 1, 2):
-        raise ValueError("deeper than 8 bits, but neither grey nor RGB")
+def _tiff_pixels(page: tifffile.TiffPage, values_in_file: int) -> Pixels:
+    has_other_bands = page.samplesperpixel - (page.extrasamples in ((1,), (2,))) != (3 if page.photometric == 2 else 1)
+    if has_other_bands or page.photometric not in (0, 1, 2):
+        raise ValueError("deeper than 8 bits, with bands other than grey or RGB and transparency")
+    if page.imagedepth > 1 or values_in_file > page.size:
+        raise ValueError("a stack of several images")
     pixels = page.asarray()
     pixels = np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else np.atleast_3d(pixels)
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype == np.uint16:
@@ -90,28 +116,27 @@ def _tiff_pixels(page: tifffile.TiffPage) -> Pixels:
 
 def _upright(image: Image.Image | Pixels, orientation: int) -> Size:
     height, width = image.shape[:2] if isinstance(image, np.ndarray) else (image.height, image.width)
-    # Pillow already reports a TIFF's size as turned.
-    sideways = orientation in (5, 6, 7, 8) and getattr(image, "format", None) != "TIFF"
-    return (width, height) if sideways else (height, width)
+    return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
 
 
-def _fit(image: Image.Image, size: Size, method: Image.Resampling) -> Image.Image:
-    """Crop before resizing, so that the filter does not reach into what is cut off."""
+def _fit(image: Image.Image, orientation: int, size: Size, method: Image.Resampling) -> Image.Image:
+    """Turn, crop, then resize, so that the filter does not reach into what is cut off."""
+    if orientation in _TURNS:
+        image = image.transpose(_TURNS[orientation])
     scale = min(image.height / size[0], image.width / size[1])
     height, width = (max(round(side * scale), 1) for side in size)
     top, left = (image.height - height) // 2, (image.width - width) // 2
     return image.crop((left, top, left + width, top + height)).resize(size[::-1], method)
 
 
-def _fit_8_bit(image: Image.Image, size: Size) -> Pixels:
+def _fit_8_bit(image: Image.Image, orientation: int, size: Size) -> Pixels:
     profile = image.info.get("icc_profile")
     image.draft(None, (4 * max(size),) * 2)  # a large JPEG decodes several times faster at a fraction of its size
-    ImageOps.exif_transpose(image, in_place=True)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode not in ("L", "RGB", "CMYK"):
         image = image.convert("L" if image.mode in _GREY_MODES else "RGB")
-    image = _fit(image, size, Image.Resampling.LANCZOS)
+    image = _fit(image, orientation, size, Image.Resampling.LANCZOS)
     if profile and (transform := _to_srgb(profile, image.mode)):
         image = transform.apply(image)
     return np.atleast_3d(np.asarray(image.convert("RGB") if image.mode == "CMYK" else image))
@@ -134,12 +159,7 @@ def _fit_deep(pixels: Pixels, orientation: int, size: Size) -> Pixels:
         white = np.float32(65535 if integer else 1)
         alpha = planes.pop() / white
         planes = [plane * alpha + white * (1 - alpha) for plane in planes]
-
-    def fit(plane: Pixels) -> Image.Image:
-        image = Image.fromarray(plane.astype(np.float32))
-        image.getexif()[ExifTags.Base.Orientation] = orientation
-        # Bilinear weights are never negative, so measurements stay within their range.
-        return _fit(ImageOps.exif_transpose(image), size, Image.Resampling.BILINEAR)
-
-    fitted = np.stack([np.asarray(fit(plane)) for plane in planes], -1)
+    # Bilinear weights are never negative, so measurements stay within their range.
+    images = (Image.fromarray(plane.astype(np.float32)) for plane in planes)
+    fitted = np.stack([np.asarray(_fit(image, orientation, size, Image.Resampling.BILINEAR)) for image in images], -1)
     return fitted.round().astype(np.uint16) if integer else fitted

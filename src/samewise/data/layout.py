@@ -8,8 +8,13 @@ from samewise.data.decode import SUFFIXES
 from samewise.data.source import Entry
 from samewise.errors import SamewiseError
 
-HELD_OUT = {"val", "valid", "validation", "test"}
-SPLIT_AND_DOMAIN = re.compile(r"(train|val|test)_?([A-Z])")  # CycleGAN's trainA
+# train, Validation, test_set; or, with a domain's letter, CycleGAN's trainA and train_a
+SPLIT = re.compile(
+    r"(?i:(?P<train>train(ing)?)|val(id(ation)?)?|test(ing)?)"
+    r"((?i:[ _-]?(set|data|images))|[_-]?(?P<letter>[A-Z]|(?<=[_-])[a-z]))?"
+)
+TRAIN, HELD_OUT = "/train", "/held-out"  # no folder can have these names
+Folders = tuple[str, ...]  # those that hold a file, outermost first
 
 
 @dataclass(frozen=True)
@@ -34,15 +39,19 @@ def find_layout(entries: list[Entry], origin: Path) -> Layout:
     if not images:
         raise SamewiseError(f"{origin} holds no images; put each domain's images in a folder of its own inside it.")
 
-    paths = _unwrap([entry.name.split("/")[:-1] for entry in images])
-    has_splits = _has_splits(paths)
+    paths = _unwrap([tuple(entry.name.split("/")[:-1]) for entry in images])
+    places = {path: [*_split(path[0]), *path[1:]] if path else [] for path in set(paths)}
+    if _starts_with_splits(list(places.values()), origin):
+        places = {path: place or [TRAIN] for path, place in places.items()}
+    else:
+        places = _splits_inside_domains(set(paths))
     domains: dict[str, list[Entry]] = {}
     held_out = 0
     for entry, path in zip(images, paths, strict=True):
-        split, *folders = [*_split(path[0]), *path[1:]] if has_splits and path else ["train", *path]
-        if split in HELD_OUT:
+        split, *folders = places[path]
+        if split == HELD_OUT:
             held_out += 1
-        elif split != "train":
+        elif split != TRAIN:
             skipped[entry.name] = "outside the train folder"
         elif not folders:
             skipped[entry.name] = "not inside a domain's folder"
@@ -58,9 +67,9 @@ def find_layout(entries: list[Entry], origin: Path) -> Layout:
     return Layout(dict(sorted(domains.items())), held_out, skipped)
 
 
-def _unwrap(paths: list[list[str]]) -> list[list[str]]:
+def _unwrap(paths: list[Folders]) -> list[Folders]:
     """Step into a folder that wraps the whole set, as zips often have. One with images of its own is a domain."""
-    while len(tops := {path[0] for path in paths if path}) == 1 and _split(*tops)[0] != "train":
+    while len(tops := {path[0] for path in paths if path}) == 1 and _split(*tops)[0] != TRAIN:
         inside = [path for path in paths if path]
         if 2 * sum(len(path) == 1 for path in inside) >= len(inside):
             break
@@ -68,16 +77,36 @@ def _unwrap(paths: list[list[str]]) -> list[list[str]]:
     return paths
 
 
-def _has_splits(paths: list[list[str]]) -> bool:
+def _starts_with_splits(places: list[list[str]], origin: Path) -> bool:
     """A folder called train is a split, unless it is a domain like its neighbours, as in car, plane and train."""
-    parts = [[*_split(path[0]), *path[1:]] for path in paths if path]
-    splits = {split for split, *_ in parts}
-    holds_domains = any(split == "train" and folders for split, *folders in parts)
-    return "train" in splits and (holds_domains or splits <= {"train", *HELD_OUT})
+    tops = {place[0] for place in places if place}
+    others = sorted(tops - {TRAIN, HELD_OUT})
+    if TRAIN not in tops or not others:
+        return TRAIN in tops
+    holds_domains = any(place[:1] == [TRAIN] and place[1:] for place in places)
+    if holds_domains and HELD_OUT not in tops:
+        raise SamewiseError(
+            f"{origin} has images in {others[0]} beside a train folder, which could be a split or a domain; "
+            "give the train folder itself, or rename it."
+        )
+    return holds_domains
+
+
+def _splits_inside_domains(paths: set[Folders]) -> dict[Folders, list[str]]:
+    """All is for training, but for test/cat beside cat, and cat/test beside cat/train."""
+    domains = {path[0] for path in paths if path}
+    split_domains = {path[0] for path in paths if path[1:] and _split(path[1]) == [TRAIN]}
+    test_folders = {path[0] for path in paths if path[1:] and _split(path[0]) == [HELD_OUT] and path[1] in domains}
+
+    def is_held_out(path: Folders) -> bool:
+        inside = len(path) > 1 and path[0] in split_domains and _split(path[1]) == [HELD_OUT]
+        return inside or (bool(path) and path[0] in test_folders)
+
+    return {path: [HELD_OUT if is_held_out(path) else TRAIN, *path] for path in paths}
 
 
 def _split(folder: str) -> list[str]:
-    """The split that a top folder names, then its domain if it names one too."""
-    if match := SPLIT_AND_DOMAIN.fullmatch(folder):
-        return list(match.groups())
-    return [folder.lower()]
+    """The split that a folder names, then its domain if it names one too. Any other folder stays as it is."""
+    if not (match := SPLIT.fullmatch(folder)):
+        return [folder]
+    return [TRAIN if match["train"] else HELD_OUT, *(match["letter"] or "")]

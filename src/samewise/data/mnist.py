@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import urllib.request
 import zlib
+from http.client import HTTPException
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -68,7 +69,7 @@ def _download() -> Path:
         try:
             with urllib.request.urlopen(MIRROR + name, timeout=30) as response:
                 content = response.read()
-        except OSError as error:
+        except (OSError, HTTPException) as error:
             raise SamewiseError(f"{MIRROR}{name} could not be downloaded ({error}); {advice}.") from None
         if hashlib.sha256(content).hexdigest() != checksum:
             raise SamewiseError(f"{MIRROR}{name} arrived with the wrong checksum; {advice}.")

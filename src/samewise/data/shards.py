@@ -1,5 +1,6 @@
 """Decoding a source in parallel into shards on disk, so that an interrupted first pass keeps its work."""
 
+import errno
 import hashlib
 import json
 import os
@@ -22,6 +23,8 @@ from samewise.progress import track
 SHARD_BYTES = 2**24
 SHARD_FILES = 512
 FILES_TO_MEASURE = 128
+# Faults of the machine. Skipping for one would leave a sound file out of the cache for good.
+PASSING_FAULTS = {errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ETIMEDOUT, errno.ENOTCONN}
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ def _decode_shard(source: Source, entries: list[Entry], size: Size, folder: Path
 
 @contextmanager
 def _skipping(entry: Entry, skipped: dict[str, str]) -> Iterator[None]:
-    """Note why a file cannot be read, and go on. Only one past the limits stops the job."""
+    """Note why a file cannot be read, and go on. One past the limits stops the job."""
     try:
         if entry.bytes > MAX_BYTES:
             raise TooLarge(f"has more than {MAX_BYTES:,} bytes")
@@ -115,7 +118,7 @@ def _skipping(entry: Entry, skipped: dict[str, str]) -> Iterator[None]:
         raise SamewiseError(f"{entry.name} {error}, the limit for one image; shrink it or remove it.") from None
     except UnidentifiedImageError:
         skipped[entry.name] = "not in a known image format"
-    except MemoryError:
-        raise
     except Exception as error:  # decoders raise many types on a damaged file
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) in PASSING_FAULTS:
+            raise
         skipped[entry.name] = f"cannot be read: {error}"

@@ -10,6 +10,7 @@ from typing import IO, Self
 from samewise.errors import SamewiseError
 
 LITTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
+LITTER |= {"$recycle.bin", "system volume information", "lost+found"}  # at the root of a drive
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -29,11 +30,13 @@ class Source:
         if not path.exists():
             raise SamewiseError(f"{path} does not exist; give a folder or a zip with one folder of images per domain.")
         try:
-            self.archive = None if path.is_dir() else zipfile.ZipFile(path)
+            self.archive = None if path.is_dir() else zipfile.ZipFile(path, metadata_encoding="utf-8")
         except zipfile.BadZipFile:
             raise SamewiseError(
                 f"{path} is not a folder or a complete zip; give one that has a folder of images per domain."
             ) from None
+        except UnicodeDecodeError:
+            raise SamewiseError(f"The names in {path} are not UTF-8; unzip it and give the folder.") from None
         members = self.archive.infolist() if self.archive else []
         # Some Windows tools write backslashes, and some others start every name with "./".
         self.members = {

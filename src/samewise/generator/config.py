@@ -50,8 +50,8 @@ class WarmStartSettings:
     batch: int
     rate: float
     reconstruction: float  # nats per unit of mean squared error
-    edges: float
-    leak: float
+    edges: float  # weight of the edge mismatch between a code's images in two domains
+    leak: float  # nats per unit of squared distance between the domains' mean codes
     anchor: float  # weight of the coarse reconstruction that goes on in the adversarial phase
 
 
@@ -65,7 +65,7 @@ class AdversarialSettings:
     same_domain_groups: bool  # whether minibatch deviation compares images of one domain
     reuse_fakes: bool  # whether the generator learns from the fakes that the discriminator just saw
     clip: bool  # whether fakes are clipped to the data's range, as samples are
-    edges: float
+    edges: float  # weight of the logarithm of the edge mismatch within a tuple
     label_depth: int  # of the discriminator's network for the domain
     r1_gamma: float
     path_length: float

@@ -6,17 +6,20 @@ from samewise.training.machine import nominal_flops
 from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Device, Options, Size
 
 WIDTHS = 16, 32, 64, 128, 256
-IMAGES_PER_CHANNEL = 12_500  # a network this many channels wide needs about as many times this many images
+IMAGES_PER_CHANNEL = 12_500  # that a network needs to see, for each channel of its width
 ALWAYS_AFFORDABLE_SIDE = 64
 
 
 def choose_size(typical: Size, options: Options, device: Device) -> Size:
-    """The files' own size and shape, reduced until the narrowest network could see enough images in time."""
+    """The files' own size and shape, reduced until the narrowest network could see enough images."""
     longest = LARGEST_SIDE
     while True:
         scale = min(longest / max(typical), 1)
         height, width = (max(round(side * scale), SMALLEST_SIDE) for side in typical)
-        affordable = _images_in_time((height, width), WIDTHS[0], options, device)
+        if options.images:  # the machine plays no part; twice the side needs twice the images
+            affordable = options.images * ALWAYS_AFFORDABLE_SIDE / longest
+        else:
+            affordable = _images_in_time((height, width), WIDTHS[0], options, device)
         if longest <= ALWAYS_AFFORDABLE_SIDE or affordable >= WIDTHS[0] * IMAGES_PER_CHANNEL:
             return height, width
         longest //= 2
@@ -58,7 +61,7 @@ def default(size: Size, width: int, batch: int) -> Settings:
         ),
         adversarial=AdversarialSettings(
             batch=batch,
-            generator_rate=0.004,
+            generator_rate=0.003,
             discriminator_rate=0.01,
             ramp_share=0.03,
             decay_share=0.75,
@@ -67,7 +70,7 @@ def default(size: Size, width: int, batch: int) -> Settings:
             clip=True,
             edges=0.05,
             label_depth=0,
-            r1_gamma=0.5 * size[0] * size[1] / 32**2,
+            r1_gamma=0.5 * max(size[0] * size[1] / 64**2, 1),
             path_length=0,
             style_mixing=0,
             augmentations=("blit", "geometry"),  # colour could hide what tells the domains apart

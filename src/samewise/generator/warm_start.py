@@ -6,10 +6,10 @@ from lightning_fabric import Fabric
 from torch import Tensor, nn
 
 from samewise.data.images import ImageSet
-from samewise.generator.config import Architecture, WarmStartSettings
+from samewise.generator.config import WarmStartSettings
 from samewise.generator.edges import edge_mismatch
+from samewise.generator.encoder import Encoder
 from samewise.generator.network import Network
-from samewise.layers.equalised import Conv, Linear
 from samewise.training.optimiser import Adam, Losses
 from samewise.training.trainee import Step
 
@@ -17,28 +17,6 @@ NATS = 0.01  # the scale of the evidence bound beside the other terms
 RAMP_STEPS = 30
 CODES_TO_FIT = 12_000
 COARSE_SIDE = 16
-
-
-class Encoder(nn.Module):
-    """From images to the mean and log deviation of eps."""
-
-    def __init__(self, architecture: Architecture, channels: int) -> None:
-        super().__init__()
-        widths = [width for _, width in reversed(architecture.levels[:-1])]
-        (height, width), features = architecture.levels[0]
-        self.layers = nn.Sequential(
-            *(
-                Conv(inputs, outputs, 3, down=True)
-                for inputs, outputs in zip([channels, *widths], widths, strict=False)
-            ),
-            nn.Flatten(),
-            Linear(features * height * width, 4 * features, activated=True),
-            Linear(4 * features, 2 * architecture.latent),
-        )
-
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        mean, log_deviation = (0.3 * self.layers(images).float()).chunk(2, 1)
-        return mean, log_deviation.clamp(max=4)
 
 
 def pixel_error(decoded: Tensor, real: Tensor) -> Tensor:
@@ -60,7 +38,7 @@ class WarmStart(nn.Module):
     def step(self, network: Network, step: Step, progress: float, sparsity: Tensor) -> Losses:
         settings, domain_count = self.settings, len(self.domain_means)
         real, domains = step.draw(self.images, settings.batch)
-        # A quarter of the codes are also decoded in another domain.
+        # A quarter of the codes are also decoded in another domain, where their edges should stay in place.
         twins = settings.batch // 4
         others = (domains[:twins] + step.upload(step.rng.integers(1, domain_count, twins))) % domain_count
         mean, log_deviation = self._posterior(real)
@@ -75,7 +53,7 @@ class WarmStart(nn.Module):
             "reconstruction": NATS * settings.reconstruction * pixel_error(decoded, real).square().mean(),
             "divergence": NATS * divergence.sum(1).mean(),
             "leak": NATS * settings.leak * self._leak(mean, domains),
-            "warm_edges": settings.edges * edge_mismatch(crossed.clamp(-1, 1), real[:twins]).mean(),
+            "warm_edges": settings.edges * edge_mismatch(crossed.clamp(-1, 1), decoded[:twins].clamp(-1, 1)).mean(),
             "sparsity": sparsity,
         }
         schedule = min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
@@ -91,11 +69,9 @@ class WarmStart(nn.Module):
         A batch is too small to estimate a mean, so one factor of the squared distance is a running one.
         """
         offsets = (self.domain_means - self.domain_means.mean(0))[domains]
-        with torch.no_grad():
-            changes = (codes - self.domain_means[domains]).nan_to_num(0, 0, 0)
-            self.domain_means.index_add_(
-                0, domains, changes, alpha=0.1 * len(self.domain_means) / max(len(codes), len(self.domain_means))
-            )
+        changes = (codes.detach() - self.domain_means[domains]).nan_to_num(0, 0, 0)
+        images_per_domain = max(len(codes) / len(self.domain_means), 1)
+        self.domain_means.index_add_(0, domains, changes, alpha=0.1 / images_per_domain)
         return (offsets * codes).sum(1).mean()
 
     @torch.no_grad()

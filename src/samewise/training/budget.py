@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from samewise.training.options import Options
 
-SECONDS_TO_FINISH = 2.0  # the last save, and the interpreter's exit
+SECONDS_TO_FINISH = 2.0  # opening the model, and the interpreter's exit
 
 
 @dataclass
@@ -22,8 +22,12 @@ class Budget:
     def __init__(self, options: Options, position: Position, started: float) -> None:
         self.images, self.position = options.images, position
         self.origin = started - position.seconds
-        self.deadline = self.origin + options.seconds - SECONDS_TO_FINISH
+        self.end = self.deadline = self.origin + options.seconds - SECONDS_TO_FINISH
         self.last_step = time.monotonic()
+
+    def keep_back(self, seconds: float) -> None:
+        """Leave time at the end for something that has just taken `seconds`."""
+        self.deadline = min(self.deadline, self.end - seconds)
 
     def advance(self, images: int) -> None:
         position, now = self.position, time.monotonic()

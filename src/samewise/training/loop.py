@@ -65,7 +65,8 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
             display.show(position.progress, "  ".join([f"{position.images:,} images", *details]))
             if log.rings() or stopping:
                 run.append_log(asdict(position) | monitor.report() | status)
-            if preview.rings():
+            writing_since = time.monotonic()
+            if not stopping and preview.rings():
                 trainee.write_preview(run.previews / f"{position.images:010d}")
             if position.progress == 1 or (monitor.last_step_was_finite and (save.rings() or stopping)):
                 _save(trainee, run, position)
@@ -73,6 +74,7 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
                 message = f"Stopped at {position.progress:.0%}; continue with `samewise resume {run.folder}`."
                 raise Interrupted(message, stopping[0])
             last_look = time.monotonic()
+            budget.keep_back(last_look - writing_since)
     say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
     if position.steps == 1 and not options.images:
         say("Start-up used the whole budget. The images are now cached; train again, with more minutes.")

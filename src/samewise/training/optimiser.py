@@ -30,9 +30,11 @@ class Adam(nn.Module):
         total = torch.stack(list(losses.values())).sum()
         total.backward(inputs=self.weights)
         norm = nn.utils.get_total_norm([weight.grad for weight in self.weights if weight.grad is not None])
+        broken = ~(total.detach() + norm).isfinite()
         # The attribute through which torch's GradScaler makes a fused optimiser skip a step.
-        self.adam.found_inf = (~(total.detach() + norm).isfinite()).float()  # type: ignore[attr-defined]
+        self.adam.found_inf = broken.float()  # type: ignore[attr-defined]
         self.adam.param_groups[0]["lr"] = rate
-        self.adam.step()
+        if not (broken.is_mps and broken):  # Apple's kernel has not always honoured it
+            self.adam.step()
         self.adam.zero_grad()
         return {name: loss.detach() for name, loss in losses.items()} | {f"{next(iter(losses))}_gradient": norm}

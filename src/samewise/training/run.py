@@ -18,7 +18,7 @@ from samewise.training.options import STRICT, Device, Options, Precision, Size
 
 @dataclass(frozen=True, config=STRICT)
 class Plan:
-    """What was chosen once the data had been read. A resumed run keeps to it."""
+    """What was chosen once the data had been read. A resumed run keeps to it, on the machine that it finds."""
 
     size: Size
     data_digest: str

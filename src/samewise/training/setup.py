@@ -21,6 +21,8 @@ def prepare(kind: type[Trainee], run: Run, config: RunConfig) -> Trainee:
     options, plan = config.options, config.plan
     device = choose_device(options.device)
     precision = options.precision or choose_precision(device)
+    if plan and not config.data.exists():
+        raise SamewiseError(f'{config.data} is gone; restore it, or put its new path under "data" in {run.config}.')
     size = plan.size if plan else options.size
     images = load_images(config.data, size or (lambda typical: kind.choose_size(typical, options, device)))
     summary = images.summary

@@ -1,0 +1,29 @@
+"""The warm start's encoder. It is part of the training state, not of the model."""
+
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from samewise.generator.config import Architecture
+from samewise.layers.equalised import Conv, Linear
+
+OUTPUT_GAIN = 0.3  # so that the posterior starts near the prior
+
+
+class Encoder(nn.Module):
+    """From images to the mean and log deviation of eps."""
+
+    def __init__(self, architecture: Architecture, channels: int) -> None:
+        super().__init__()
+        widths = [channels, *(width for _, width in reversed(architecture.levels[:-1]))]
+        (height, width), features = architecture.levels[0]
+        self.layers = nn.Sequential(
+            *(Conv(inputs, outputs, 3, down=True) for inputs, outputs in pairwise(widths)),
+            nn.Flatten(),
+            Linear(features * height * width, 4 * features, activated=True),
+            Linear(4 * features, 2 * architecture.latent),
+        )
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_deviation = (OUTPUT_GAIN * self.layers(images).float()).chunk(2, 1)
+        return mean, log_deviation.clamp(max=4)
