@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms
 
-from samewise.data.decode import decode
+from samewise.data.decode import decode, measure
 
 ROWS, COLUMNS = np.mgrid[:32, :48]
 RGB = np.stack([8 * ROWS, 5 * COLUMNS, 255 - 3 * ROWS - 2 * COLUMNS], -1).astype(np.uint8)
@@ -73,6 +73,11 @@ def test_orientation_is_applied_once(kind, orientation):
     pixels, original = decode(file, SIZE)
     assert original == SIZE
     assert np.abs(pixels - RGB.astype(int)).mean() < 4
+
+
+def test_measuring_reads_only_the_header():
+    for file in saved(PICTURE, "PNG"), io.BytesIO(imagecodecs.png_encode(RGB.astype(np.uint16))):
+        assert measure(io.BytesIO(file.read(60))) == SIZE
 
 
 def test_a_profile_with_other_primaries_is_converted_to_srgb():

@@ -2,6 +2,8 @@
 
 import io
 import struct
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any
 
@@ -44,79 +46,88 @@ class TooLarge(Exception):
     """Past the limits above. Raised before any pixel is decoded."""
 
 
+@dataclass(frozen=True)
+class _Opened:
+    """A file whose header has been read."""
+
+    height: int
+    width: int
+    orientation: int
+    # An 8-bit image for Pillow to decode, or deeper pixels, most of which Pillow would cut to 8 bits.
+    read: Callable[[], Image.Image | Pixels]
+
+    def __post_init__(self) -> None:
+        if self.height * self.width > MAX_PIXELS:
+            raise TooLarge(f"has more than {MAX_PIXELS:,} pixels")
+
+    @property
+    def size(self) -> Size:
+        return (self.width, self.height) if self.orientation in (5, 6, 7, 8) else (self.height, self.width)
+
+
 def measure(file: IO[bytes]) -> Size:
-    """The upright size."""
-    return _upright(*_open(file))
+    """The upright size, from the header alone."""
+    return _open(file).size
 
 
 def decode(file: IO[bytes], size: Size) -> tuple[Pixels, Size]:
     """Return the image, centre-cropped and resized to `size`, and its own upright size."""
-    image, orientation = _open(file)
-    original = _upright(image, orientation)
-    pixels = (
-        _fit_deep(image, orientation, size) if isinstance(image, np.ndarray) else _fit_8_bit(image, orientation, size)
-    )
+    opened = _open(file)
+    if isinstance(content := opened.read(), np.ndarray):
+        pixels = _fit_deep(content, opened.orientation, size)
+    else:
+        pixels = _fit_8_bit(content, opened.orientation, size)
     is_grey = (pixels[..., 1:] == pixels[..., :1]).all()
-    return pixels[..., :1] if is_grey else pixels, original
+    return pixels[..., :1] if is_grey else pixels, opened.size
 
 
-def _open(file: IO[bytes]) -> tuple[Image.Image | Pixels, int]:
-    """An 8-bit image for Pillow to decode, or deeper pixels, most of which Pillow would cut to 8 bits."""
+def _open(file: IO[bytes]) -> _Opened:
     header = file.read(26)
     file.seek(0)
     if header[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
-        with tifffile.TiffFile(file, name="image.tif") as tiff:
-            page = tiff.pages.first
-            _require_within_limit(page.imagelength, page.imagewidth)
-            if page.bitspersample > 8:
-                return _tiff_pixels(page, tiff.series[0].size), page.tags.valueof(ExifTags.Base.Orientation, 1)
+        tiff = tifffile.TiffFile(file, name="image.tif")
+        if (page := tiff.pages.first).bitspersample > 8:
+            orientation = page.tags.valueof(ExifTags.Base.Orientation, 1)
+            return _Opened(page.imagelength, page.imagewidth, orientation, lambda: _tiff_pixels(tiff))
         file.seek(0)
     try:
         image = Image.open(file, formats=_FORMATS)
     except Image.DecompressionBombError:
         raise TooLarge(f"has more than {MAX_PIXELS:,} pixels") from None
-    _require_within_limit(image.height, image.width)
-    orientation = _orientation(image)
-    if image.format == "PNG" and header[24] == 16:
-        file.seek(0)
-        return np.atleast_3d(imagecodecs.png_decode(file.read())), orientation
-    if image.mode in _DEEP_MODES:
-        return np.atleast_3d(np.asarray(image, np.float32 if image.mode == "F" else np.uint16)), orientation
-    return image, orientation
+
+    def read() -> Image.Image | Pixels:
+        if image.format == "PNG" and header[24] == 16:
+            file.seek(0)
+            return np.atleast_3d(imagecodecs.png_decode(file.read()))
+        if image.mode in _DEEP_MODES:
+            return np.atleast_3d(np.asarray(image, np.float32 if image.mode == "F" else np.uint16))
+        return image
+
+    return _Opened(image.height, image.width, _orientation(image), read)
 
 
 def _orientation(image: Image.Image) -> int:
     if image.format == "TIFF":
         return 1  # Pillow turns these itself
-    if image.format == "PNG":
-        image.load()  # its tags can follow the pixels, whose damage must not pass for damaged tags
     try:
-        return image.getexif().get(ExifTags.Base.Orientation, 1)
+        # PNG's own method decodes every pixel in search of trailing tags, which browsers ignore.
+        return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, struct.error):
         return 1  # viewers show a photo whose tags are damaged
 
 
-def _require_within_limit(height: int, width: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise TooLarge(f"has more than {MAX_PIXELS:,} pixels")
-
-
-def _tiff_pixels(page: tifffile.TiffPage, values_in_file: int) -> Pixels:
+def _tiff_pixels(tiff: tifffile.TiffFile) -> Pixels:
+    page = tiff.pages.first
     has_other_bands = page.samplesperpixel - (page.extrasamples in ((1,), (2,))) != (3 if page.photometric == 2 else 1)
     if has_other_bands or page.photometric not in (0, 1, 2):
         raise ValueError("deeper than 8 bits, with bands other than grey or RGB and transparency")
-    if page.imagedepth > 1 or values_in_file > page.size:
+    if page.imagedepth > 1 or tiff.series[0].size > page.size:
         raise ValueError("a stack of several images")
     pixels = page.asarray()
     pixels = np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else np.atleast_3d(pixels)
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype == np.uint16:
         pixels = 2**page.bitspersample - 1 - pixels
     return pixels if pixels.dtype == np.uint16 else pixels.astype(np.float32)
-
-
-def _upright(image: Image.Image | Pixels, orientation: int) -> Size:
-    height, width = image.shape[:2] if isinstance(image, np.ndarray) else (image.height, image.width)
-    return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
 
 
 def _fit(image: Image.Image, orientation: int, size: Size, method: Image.Resampling) -> Image.Image:

@@ -29,8 +29,7 @@ def write_image(stem: Path, pixels: Pixels) -> Path:
 
 def write_grid(stem: Path, tuples: Pixels, pixel_format: PixelFormat, headings: Sequence[str]) -> Path:
     """An 8-bit overview of (tuple, domain, height, width, channel): a tuple per row, a domain per column."""
-    shown = eight_bit(pixel_format.channels).restore(pixel_format.normalise(tuples))
-    rows, columns, height, width, channels = shown.shape
+    rows, columns, height, width, channels = tuples.shape
     scale = min(max(CELL_SIDES[0] // max(height, width), 1), CELL_SIDES[1] / max(height, width))
     cell = round(width * scale), round(height * scale)
     method = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.LANCZOS
@@ -41,7 +40,8 @@ def write_grid(stem: Path, tuples: Pixels, pixel_format: PixelFormat, headings: 
     for number, column in np.ndindex(rows, columns):
         block, row = divmod(number, block_rows)
         left = block * block_width + GAP + column * (cell[0] + GAP)
-        image = Image.fromarray(shown[number, column].repeat(3 // channels, 2)).resize(cell, method)
+        shown = eight_bit(pixel_format.channels).restore(pixel_format.normalise(tuples[number, column]))
+        image = Image.fromarray(shown.repeat(3 // channels, 2)).resize(cell, method)
         grid.paste(image, (left, HEADING + row * (cell[1] + GAP)))
         if row == 0:
             label = Image.new("RGB", (cell[0], HEADING), "white")
