@@ -54,14 +54,14 @@ class SeluFlow(nn.Module):
 
     def forward(self, x: Tensor, domains: Tensor) -> Tensor:
         table = self.head(self.hidden(unit_moment(self.embedding)))
-        parameters = table.index_select(0, domains).view(*x.shape, -1).split(self.lengths, -1)
+        parameters = table.view(len(table), x.shape[1], -1).split(self.lengths, -1)
 
         def mix(matrix: Tensor, offsets: Tensor, x: Tensor) -> Tensor:
-            return ((matrix + offsets[..., None, :]).softmax(-1) * x[..., None, :]).sum(-1)
+            return ((matrix + offsets[..., None, :]).softmax(-1).index_select(0, domains) * x[..., None, :]).sum(-1)
 
         x = x[..., None]
         for block, (inward, outward) in enumerate(zip(self.inward, self.outward, strict=True)):
             slope, shift, inward_offsets, outward_offsets = parameters[4 * block : 4 * block + 4]
-            x = F.selu(F.softplus(slope + UNIT_SLOPE) * mix(inward, inward_offsets, x) + shift)
-            x = mix(outward, outward_offsets, x)
+            slope, shift = F.softplus(slope + UNIT_SLOPE).index_select(0, domains), shift.index_select(0, domains)
+            x = mix(outward, outward_offsets, F.selu(slope * mix(inward, inward_offsets, x) + shift))
         return x[..., 0]

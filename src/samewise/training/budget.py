@@ -22,23 +22,20 @@ class Budget:
     def __init__(self, options: Options, position: Position, started: float) -> None:
         self.images, self.position = options.images, position
         self.origin = started - position.seconds
-        self.end = self.deadline = self.origin + options.seconds - SECONDS_TO_FINISH
+        self.end = self.origin + options.seconds - SECONDS_TO_FINISH
+        self.finishing_seconds = 0.0  # kept back for the last preview and save
         self.last_step = time.monotonic()
 
-    def keep_back(self, seconds: float) -> None:
-        """Leave time at the end for something that has just taken `seconds`."""
-        self.deadline = min(self.deadline, self.end - seconds)
-
     def advance(self, images: int) -> None:
-        position, now = self.position, time.monotonic()
+        position, now, deadline = self.position, time.monotonic(), self.end - self.finishing_seconds
         position.steps += 1
         position.images += images
         position.seconds = now - self.origin
         if self.images:
             position.progress = min(position.images / self.images, 1.0)
-        elif now + (now - self.last_step) >= self.deadline:  # another step would not fit
+        elif now + (now - self.last_step) >= deadline:  # another step would not fit
             position.progress = 1.0
         else:
             # Start-up shortens the schedules evenly, rather than skipping their beginning.
-            position.progress += (1 - position.progress) * (now - self.last_step) / (self.deadline - self.last_step)
+            position.progress += (1 - position.progress) * (now - self.last_step) / (deadline - self.last_step)
         self.last_step = now

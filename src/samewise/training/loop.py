@@ -22,6 +22,7 @@ from samewise.training.trainee import Step, Trainee
 SECONDS_BETWEEN_LOOKS = 0.5  # only a look waits for the device
 # Each happens after this share of the budget or this many seconds, whichever comes first.
 LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY = (0.01, 10), (0.05, 30), (0.1, 600)
+WRITING_SHARE = 0.1  # of the time, past which saves and previews wait for their seconds
 
 
 class Timer:
@@ -29,13 +30,11 @@ class Timer:
         self.share, self.seconds, self.position = share, seconds, position
         self.last = position.progress, position.seconds
 
-    def rings(self) -> bool:
+    def rings(self, least_seconds: float = 0) -> bool:
         progress, seconds = now = self.position.progress, self.position.seconds
-        due = (
-            progress == 1
-            or progress // self.share > self.last[0] // self.share
-            or seconds > self.last[1] + self.seconds
-        )
+        waited = seconds - self.last[1]
+        share_has_passed = progress // self.share > self.last[0] // self.share
+        due = progress == 1 or waited > self.seconds or (share_has_passed and waited >= least_seconds)
         if due:
             self.last = now
         return due
@@ -46,7 +45,7 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
     position = _restore(trainee, run)
     budget, monitor, device_rng = Budget(options, position, started), Monitor(), torch.Generator(trainee.device)
     log, save, preview = (Timer(*every, position) for every in (LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY))
-    last_look = time.monotonic()
+    last_look, writing_seconds = time.monotonic(), 0.0
 
     with _deferred_signals() as signals, Progress("Training", position.progress) as display:
         while position.progress < 1:
@@ -65,16 +64,17 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
             display.show(position.progress, "  ".join([f"{position.images:,} images", *details]))
             if log.rings() or stopping:
                 run.append_log(asdict(position) | monitor.report() | status)
-            writing_since = time.monotonic()
-            if not stopping and preview.rings():
+            writing_since, pause = time.monotonic(), writing_seconds / WRITING_SHARE
+            if not stopping and preview.rings(pause):
                 trainee.write_preview(run.previews / f"{position.images:010d}")
-            if position.progress == 1 or (monitor.last_step_was_finite and (save.rings() or stopping)):
+            if position.progress == 1 or (monitor.last_step_was_finite and (save.rings(pause) or stopping)):
                 _save(trainee, run, position)
             if stopping and position.progress < 1:
                 message = f"Stopped at {position.progress:.0%}; continue with `samewise resume {run.folder}`."
                 raise Interrupted(message, stopping[0])
             last_look = time.monotonic()
-            budget.keep_back(last_look - writing_since)
+            writing_seconds = max(writing_seconds, last_look - writing_since)
+            budget.finishing_seconds = writing_seconds
     say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
     if position.steps == 1 and not options.images:
         say("Start-up used the whole budget. The images are now cached; train again, with more minutes.")
