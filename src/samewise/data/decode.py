@@ -110,7 +110,7 @@ def _orientation(image: Image.Image) -> int:
     if image.format == "TIFF":
         return 1  # Pillow turns these itself
     try:
-        # PNG's own method decodes every pixel in search of trailing tags, which browsers ignore.
+        # PNG's own method would decode every pixel, in search of tags that follow them.
         return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, struct.error):
         return 1  # viewers show a photo whose tags are damaged

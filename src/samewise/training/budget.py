@@ -23,11 +23,11 @@ class Budget:
         self.images, self.position = options.images, position
         self.origin = started - position.seconds
         self.end = self.origin + options.seconds - SECONDS_TO_FINISH
-        self.finishing_seconds = 0.0  # kept back for the last preview and save
+        self.writing_seconds = 0.0  # the slowest preview and save so far, kept back for the last
         self.last_step = time.monotonic()
 
     def advance(self, images: int) -> None:
-        position, now, deadline = self.position, time.monotonic(), self.end - self.finishing_seconds
+        position, now, deadline = self.position, time.monotonic(), self.end - self.writing_seconds
         position.steps += 1
         position.images += images
         position.seconds = now - self.origin

@@ -45,7 +45,7 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
     position = _restore(trainee, run)
     budget, monitor, device_rng = Budget(options, position, started), Monitor(), torch.Generator(trainee.device)
     log, save, preview = (Timer(*every, position) for every in (LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY))
-    last_look, writing_seconds = time.monotonic(), 0.0
+    last_look = time.monotonic()
 
     with _deferred_signals() as signals, Progress("Training", position.progress) as display:
         while position.progress < 1:
@@ -64,7 +64,7 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
             display.show(position.progress, "  ".join([f"{position.images:,} images", *details]))
             if log.rings() or stopping:
                 run.append_log(asdict(position) | monitor.report() | status)
-            writing_since, pause = time.monotonic(), writing_seconds / WRITING_SHARE
+            writing_since, pause = time.monotonic(), budget.writing_seconds / WRITING_SHARE
             if not stopping and preview.rings(pause):
                 trainee.write_preview(run.previews / f"{position.images:010d}")
             if position.progress == 1 or (monitor.last_step_was_finite and (save.rings(pause) or stopping)):
@@ -73,8 +73,7 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
                 message = f"Stopped at {position.progress:.0%}; continue with `samewise resume {run.folder}`."
                 raise Interrupted(message, stopping[0])
             last_look = time.monotonic()
-            writing_seconds = max(writing_seconds, last_look - writing_since)
-            budget.finishing_seconds = writing_seconds
+            budget.writing_seconds = max(budget.writing_seconds, last_look - writing_since)
     say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
     if position.steps == 1 and not options.images:
         say("Start-up used the whole budget. The images are now cached; train again, with more minutes.")
