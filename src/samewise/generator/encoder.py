@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from samewise.generator.config import Architecture
 from samewise.layers.equalised import Conv, Linear
 
-OUTPUT_GAIN = 0.3  # so that the posterior starts near the prior
+OUTPUT_GAIN = 0.3
+FIRST_LOG_DEVIATION = -2  # a posterior that starts as wide as the prior tells the decoder nothing
 
 
 class Encoder(nn.Module):
@@ -23,6 +24,7 @@ class Encoder(nn.Module):
             Linear(features * height * width, 4 * features, activated=True),
             Linear(4 * features, 2 * architecture.latent),
         )
+        self.layers[-1].get_parameter("bias").data[architecture.latent :] = FIRST_LOG_DEVIATION / OUTPUT_GAIN
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_deviation = (OUTPUT_GAIN * self.layers(images).float()).chunk(2, 1)

@@ -1,5 +1,6 @@
 """The first phase: the generator learns as the decoder of a variational autoencoder, which cannot collapse."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from lightning_fabric import Fabric
@@ -10,11 +11,14 @@ from samewise.generator.config import WarmStartSettings
 from samewise.generator.edges import edge_mismatch
 from samewise.generator.encoder import Encoder
 from samewise.generator.network import Network
+from samewise.layers.modulated import ToImage
 from samewise.training.optimiser import Adam, Losses
 from samewise.training.trainee import Step
 
 NATS = 0.01  # the scale of the evidence bound beside the other terms
 RAMP_STEPS = 30
+DIVERGENCE_RAMP_STEPS = 200  # so that the code is of use before it has a price
+FIRST_CONTRAST = 0.1
 CODES_TO_FIT = 12_000
 COARSE_SIDE = 16
 
@@ -24,12 +28,24 @@ def pixel_error(decoded: Tensor, real: Tensor) -> Tensor:
     return (decoded - real) * ~((real.abs() > 0.999) & (decoded * real > 1))
 
 
+@torch.no_grad()
+def _start_at_mean_colour(network: Network, images: ImageSet) -> None:
+    """Huge first errors would teach the network to ignore its code, which takes long to unlearn."""
+    rng = np.random.default_rng(0)
+    colour = np.mean([images.draw(images.draw_domains(8, 1, rng), rng).mean((0, 1, 2)) for _ in range(8)], 0)
+    for layer in network.modules():
+        if isinstance(layer, ToImage):
+            layer.weight *= FIRST_CONTRAST
+            layer.bias.copy_(torch.from_numpy(colour))
+
+
 class WarmStart(nn.Module):
     domain_means: Tensor
 
     def __init__(self, settings: WarmStartSettings, network: Network, images: ImageSet, fabric: Fabric) -> None:
         super().__init__()
         self.settings, self.images, self.autocast = settings, images, fabric.autocast
+        _start_at_mean_colour(network, images)
         self.encoder = Encoder(network.architecture, images.summary.format.channels).to(fabric.device)
         self.optimiser = Adam([*network.parameters(), *self.encoder.parameters()], betas=(0.9, 0.99))
         shape = len(images.summary.domains), network.architecture.latent
@@ -51,7 +67,7 @@ class WarmStart(nn.Module):
         divergence = (mean.square() + (2 * log_deviation).exp() - 1) / 2 - log_deviation
         losses = {
             "reconstruction": NATS * settings.reconstruction * pixel_error(decoded, real).square().mean(),
-            "divergence": NATS * divergence.sum(1).mean(),
+            "divergence": NATS * min((step.number + 1) / DIVERGENCE_RAMP_STEPS, 1) * divergence.sum(1).mean(),
             "leak": NATS * settings.leak * self._leak(mean, domains),
             "warm_edges": settings.edges * edge_mismatch(crossed.clamp(-1, 1), decoded[:twins].clamp(-1, 1)).mean(),
             "sparsity": sparsity,
