@@ -18,7 +18,7 @@ import samewise
 from samewise import SamewiseError
 from samewise.data import mnist, shards
 from samewise.data.cache import load_images
-from samewise.data.layout import find_layout
+from samewise.data.layout import find_layout, match_names
 from samewise.data.source import Entry
 
 TWO = {"a": (255, 0, 0), "b": (0, 0, 255)}
@@ -58,12 +58,40 @@ def layout_of(names):
         ("trains/1.png testing/1.png", {"testing": 1, "trains": 1}, 0),
         ("car/1.png plane/1.png train/1.png", {"car": 1, "plane": 1, "train": 1}, 0),
         ("bus_stop/1.png train_station/1.png", {"bus_stop": 1, "train_station": 1}, 0),
+        (
+            "afhq/train/cat/flickr_cat_000002.jpg afhq/train/dog/1.jpg afhq/train/wild/1.jpg afhq/val/cat/2.jpg",
+            {"cat": 1, "dog": 1, "wild": 1},
+            1,
+        ),
+        (
+            "celeba_hq/train/female/1.jpg celeba_hq/train/male/2.jpg celeba_hq/val/male/3.jpg",
+            {"female": 1, "male": 1},
+            1,
+        ),
+        ("monet2photo/trainA/1.jpg monet2photo/trainB/1.jpg", {"A": 1, "B": 1}, 0),
+        (
+            "monet2photo/trainA/1.jpg monet2photo/trainB/1.jpg monet2photo/testB/3.jpg cezanne2photo/testB/3.jpg "
+            "cezanne2photo/trainA/1.jpg cezanne2photo/trainB/1.jpg cezanne2photo/trainB/2.jpg",
+            {"cezanne": 1, "monet": 1, "photo": 2},
+            1,
+        ),
+        ("day2night/1.png night2day/1.png", {"day2night": 1, "night2day": 1}, 0),
     ],
 )
 def test_layouts(wrapper, names, counts, held_out):
     layout = layout_of(" ".join(wrapper + name for name in names.split()))
     assert {name: len(entries) for name, entries in layout.domains.items()} == counts
-    assert layout.held_out == held_out
+    assert sum(map(len, layout.held_out.values())) == held_out
+
+
+@pytest.mark.parametrize("place", ["test/{}/", "set/val/{}/", "{}/test/", "test{}/", "test_{}/"])
+def test_held_out_images_are_paired_by_their_path_without_the_domain_or_the_suffix(place):
+    files = {"A": "1.png 2.png x/1.png 3.png 3.jpg", "B": "0.png x/1.png 1.jpg 3.png"}
+    training = place.replace("test", "train").replace("val", "train")
+    names = [place.format(domain) + name for domain, own in files.items() for name in own.split()]
+    held_out = layout_of(" ".join([*names, *(training.format(domain) + "1.png" for domain in files)])).held_out
+    matches = match_names({domain: [entry.name for entry in entries] for domain, entries in held_out.items()})
+    assert matches == {"A": [0, 2], "B": [2, 1]}
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samewise.generator.flows import SeluFlow, SigmoidFlow
-from samewise.generator.latent import DomainLatent
+from samewise.generator.latent import DomainLatent, SigmoidLatent
 from samewise.generator.prior import MixturePrior
 
 DOMAINS, CANDIDATES, LATENT = 3, 4, 6
 
 
 @st.composite
-def latents(draw):
+def latents(draw, kind=DomainLatent):
     torch.manual_seed(draw(st.integers(0, 2**16)))
     flow = SigmoidFlow(DOMAINS, CANDIDATES) if draw(st.booleans()) else SeluFlow(DOMAINS, CANDIDATES, 8, 2, 1)
-    latent = DomainLatent(flow, CANDIDATES).double().requires_grad_(False)
+    latent = kind(flow, CANDIDATES).double().requires_grad_(False)
     for parameter in flow.parameters():
         parameter.add_(torch.randn_like(parameter))
     gates = draw(st.lists(st.floats(-1, 3), min_size=CANDIDATES, max_size=CANDIDATES))
@@ -46,7 +46,7 @@ def test_each_component_depends_on_itself_alone(latent):
     assert (jacobian.diag() >= 1).all()
 
 
-@given(latents())
+@given(latents() | latents(SigmoidLatent))
 def test_the_inverse_recovers_eps(latent):
     eps, domains = draws()
     torch.testing.assert_close(latent.inverse(latent(eps, domains), domains), eps)
@@ -60,6 +60,14 @@ def test_domains_agree_exactly_where_the_mask_is_zero_and_nowhere_else(latent):
     assert (latent.mask >= 0).all()
     assert torch.equal((first == second).all(0), closed)
     assert torch.equal(first[:, closed], eps[:, closed])
+
+
+@given(latents(SigmoidLatent))
+def test_the_sigmoid_mask_blends_eps_with_the_flow(latent):
+    eps, domains = draws()
+    candidates = eps[:, :CANDIDATES]
+    expected = candidates.lerp(latent.flow(candidates, domains), latent.gates.sigmoid())
+    torch.testing.assert_close(latent(eps, domains)[:, :CANDIDATES], expected)
 
 
 def test_the_sigmoid_flow_is_finite_far_into_the_tails():

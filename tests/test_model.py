@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,3 +118,10 @@ def test_other_files_are_refused(trained, tmp_path):
     for path in *tmp_path.iterdir(), trained / "state.safetensors":
         with pytest.raises(SamewiseError, match=path.name):
             samewise.load(path)
+
+
+def test_a_stored_model_of_format_1_draws_what_it_drew():
+    stored = Path(__file__).parent / "stored"
+    tuples = samewise.load(stored / "generator-1.safetensors", "cpu").sample(4)
+    drawn = np.concatenate([np.concatenate(images, 1) for images in tuples.values()])
+    assert np.abs(drawn.astype(int) - np.asarray(Image.open(stored / "generator-1.png"))).max() <= 1

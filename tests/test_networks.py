@@ -26,7 +26,7 @@ def test_any_size_goes_through_both_networks_on_any_device(recipe, size, channel
     domains = torch.zeros(4, dtype=torch.long, device="meta")
     images = network.render(network.styles(eps, domains), noise)
     assert images.shape == (4, channels, *size)
-    assert discriminator.to("meta")(images, domains).shape == (4,)
+    assert discriminator.to("meta")(images, domains).shape == (4, 1)
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

@@ -53,6 +53,20 @@ def test_it_learns_aligned_varied_tuples_without_pairs(squares, tmp_path):
     assert red.sum((1, 2)).mean() == pytest.approx(49, rel=0.2)
     assert (green & red).sum() / (green | red).sum() > 0.85
     assert (red & np.roll(red, 1, 0)).sum() / (red | np.roll(red, 1, 0)).sum() < 0.4
+    assert min(log_of(tmp_path)[-1]["alignment"].values()) > 0.85
+    assert list(log_of(tmp_path)[-1]["variety"].values()) == pytest.approx([1, 1], abs=0.15)
+
+
+def test_running_scores_are_logged_and_shown_and_leave_training_as_it_is(
+    squares, trained, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(loop, "SCORING_SHARE", 1e9)
+    monkeypatch.setattr("samewise.progress.SECONDS_BETWEEN_LINES", 0)
+    samewise.train("generator", squares, tmp_path, images=320, **TINY)
+    assert_same_run(trained, tmp_path)
+    assert all(list(record["variety"]) == list(record["alignment"]) == ["green", "red"] for record in log_of(tmp_path))
+    assert f"alignment: green {log_of(tmp_path)[-1]['alignment']['green']:.2f}  red" in capsys.readouterr().err
 
 
 def test_a_run_folder_holds_everything(trained):
@@ -73,7 +87,7 @@ def test_the_seed_decides_the_result_and_torchs_own_generator_is_left_alone(squa
     assert torch.equal(torch.get_rng_state(), state)
 
 
-@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("recipe", ["default", "paper", "plain+tgan", "default+cogan"])
 def test_a_run_stopped_in_every_phase_ends_as_an_unbroken_one(squares, tmp_path, monkeypatch, recipe):
     # Any score counts as overfitting, so that augmentation is at work and its state matters.
     observe = AdaptiveAugment.observe

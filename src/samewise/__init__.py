@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from samewise.errors import SamewiseError
 
 if TYPE_CHECKING:
-    from samewise.api import check, dataset, demo, load, resume, train
+    from samewise.api import check, dataset, demo, evaluate, load, report, resume, train
 
-__all__ = ["SamewiseError", "check", "dataset", "demo", "load", "resume", "train"]
+__all__ = ["SamewiseError", "check", "dataset", "demo", "evaluate", "load", "report", "resume", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,12 +4,14 @@ import itertools
 import os
 import re
 import time
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from samewise import files
 from samewise.errors import SamewiseError
+from samewise.evaluation.options import EvaluationOptions
 from samewise.progress import say, track
 from samewise.training.options import Device, Options, validated
 from samewise.training.run import Run, RunConfig
@@ -24,7 +26,8 @@ PathLike = str | os.PathLike[str]
 def train(kind: Literal["generator"], data: PathLike, out: PathLike, **options: Any) -> "Generator":
     """Train on `data`, a folder or zip with a folder per domain, into the new run folder `out`.
 
-    The options are `minutes` or `images`, `size`, `seed`, `recipe`, `width`, `batch`, `device` and `precision`.
+    The options are `minutes` or `images`, `size`, `seed`, `recipe`, `width`, `batch`, `device`, `precision`,
+    `sparsity` and `style_dimension`.
     """
     started = time.monotonic()
     config = validated(RunConfig, kind=kind, data=Path(data).resolve(), options=validated(Options, **options))
@@ -50,6 +53,43 @@ def load(model: PathLike, device: Device | None = None) -> "Generator":
     return Generator.read(path, choose_device(device))
 
 
+def evaluate(model: "PathLike | Generator", data: PathLike, **options: Any) -> dict[str, Any]:
+    """Score a model, or a folder or zip of images with a folder per domain, against the real images in `data`.
+
+    The options are `features`, `count`, `seed`, `weights`, `vgg_weights` and `device`. The result is fit for JSON.
+    """
+    request = validated(EvaluationOptions, **options)
+    subject = Path(model) if isinstance(model, str | os.PathLike) else model
+    for path in subject, Path(data):
+        if isinstance(path, Path) and not path.exists():
+            raise SamewiseError(f"{path} does not exist; give a model or a folder of images, then the real data.")
+    if isinstance(subject, Path) and _is_model(subject):
+        subject = load(subject, request.device)
+    from samewise.evaluation.evaluate import evaluate
+
+    return evaluate(subject, Path(data), request).result
+
+
+def report(run: PathLike, out: PathLike | None = None, data: PathLike | None = None, **options: Any) -> Path:
+    """Write a run's tuples, scores and curves as one HTML page: the new file `out`, or the run's own report.html.
+
+    `data` is by default what the run trained on. The options are those of `evaluate`.
+    """
+    request, folder = validated(EvaluationOptions, **options), Run(Path(run))
+    folder.require_started()
+    if out and Path(out).exists():
+        raise SamewiseError(f"{out} already exists and would be overwritten; give the name of a new file.")
+    real = Path(data) if data else folder.read_config().data
+    if not real.exists():
+        raise SamewiseError(f"{real} does not exist; give the real images as --data.")
+    model, page = load(run, request.device), Path(out) if out else folder.report
+    from samewise.evaluation.evaluate import evaluate
+    from samewise.evaluation.report import render
+
+    files.write(page, render(folder, model, evaluate(model, real, request)).encode(errors="replace"))
+    return page
+
+
 def check(data: PathLike, size: int | str | tuple[int, int] | None = None, dump: PathLike | None = None) -> "Summary":
     """Read `data` as training would. `dump` is a new folder for each image as the model will see it."""
     from samewise.data.cache import load_images
@@ -73,13 +113,31 @@ def check(data: PathLike, size: int | str | tuple[int, int] | None = None, dump:
     return images.summary
 
 
-def dataset(name: Literal["mnist7"], out: PathLike, source: PathLike = "download") -> Path:
-    """Write a ready-made data set. `source` is "download", "demo" or a folder of MNIST's idx files."""
+def dataset(
+    name: Literal["mnist7", "celeba5", "celeba"],
+    out: PathLike,
+    source: PathLike = "download",
+    attributes: str | None = None,
+) -> Path:
+    """Write a ready-made data set.
+
+    For mnist7, `source` is "download", "demo" or a folder of MNIST's idx files. For the others it is a copy of CelebA,
+    which celeba splits by `attributes`.
+    """
+    from samewise.data.celeba import CELEBA5, write_celeba
     from samewise.data.mnist import write_mnist7
 
-    if name != "mnist7":
-        raise SamewiseError(f"There is no data set called {name}; choose mnist7.")
-    write_mnist7(Path(out), source if isinstance(source, str) else Path(source))
+    if name not in ("mnist7", "celeba5", "celeba"):
+        raise SamewiseError(f"There is no data set called {name}; choose mnist7, celeba5 or celeba.")
+    if (name == "celeba") != bool(attributes):
+        raise SamewiseError("Give --attributes with celeba, and only with it, as in `celeba --attributes Smiling`.")
+    if name == "mnist7":
+        write_mnist7(Path(out), source if isinstance(source, str) else Path(source))
+    elif source == "download":
+        raise SamewiseError("CelebA is not downloaded for you; give a folder or zip that holds it as --source.")
+    else:
+        _require_outside(Path(source), Path(out))
+        write_celeba(Path(out), Path(source), attributes or CELEBA5)
     return Path(out)
 
 
@@ -134,6 +192,10 @@ def _carry_on(run: Run, started: float) -> "Generator":
                 "Memory ran out; free some and resume, or start a new run with a smaller --batch, --size or --width."
             ) from None
     return load(run.model, config.options.device)
+
+
+def _is_model(path: Path) -> bool:
+    return Run(path).model.exists() or Run(path).lock.exists() if path.is_dir() else not zipfile.is_zipfile(path)
 
 
 def _require_outside(data: Path, out: Path) -> None:

@@ -7,7 +7,8 @@ from datetime import timedelta
 from typing import Self, TypeVar
 
 import rich.progress
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.text import Text
 
 SECONDS_BETWEEN_LINES = 10
 T = TypeVar("T")
@@ -17,13 +18,19 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+class _Bar(rich.progress.Progress):
+    def get_renderables(self) -> Iterable[RenderableType]:
+        yield from super().get_renderables()
+        yield from (Text(task.fields["footer"]) for task in self.tasks if task.fields.get("footer"))
+
+
 class Progress:
-    """Shows how far a job is, and the time left at the pace it has kept since `done`."""
+    """Shows how far a job is, the time left at the pace it has kept since `done`, and below them its `footer`."""
 
     def __init__(self, title: str, done: float = 0.0) -> None:
-        self.title, self.done_before = title, done
+        self.title, self.done_before, self.footer = title, done, ""
         self.started = self.last_line = time.monotonic()
-        self.bar = rich.progress.Progress(
+        self.bar = _Bar(
             rich.progress.TextColumn(title, markup=False),
             rich.progress.BarColumn(bar_width=20),
             rich.progress.TextColumn("{task.description}", markup=False),
@@ -48,14 +55,14 @@ class Progress:
         left = (now - self.started) * (1 - done) / max(done - self.done_before, 1e-6)
         text = f"{done:4.0%}  {timedelta(seconds=round(left))} left  {detail}".rstrip()
         if self.on_terminal:
-            self.bar.update(self.task, completed=done, description=text)
+            self.bar.update(self.task, completed=done, description=text, footer=self.footer)
         elif now - self.last_line >= SECONDS_BETWEEN_LINES:
             self.last_line = now
-            say(f"{self.title} {text}")
+            say(f"{self.title} {text}\n{self.footer}".rstrip())
 
 
-def track(items: Iterable[T], total: int, title: str) -> Iterator[T]:
+def track(items: Iterable[T], total: float, title: str) -> Iterator[T]:
     with Progress(title) as progress:
         for number, item in enumerate(items, 1):
             yield item
-            progress.show(number / total)
+            progress.show(min(number / total, 1))

@@ -34,15 +34,20 @@ def check(data: Path, /, size: str | None = None, json: bool = False, dump: Path
         reports.print_summary(summary)
 
 
-def dataset(name: Literal["mnist7"], /, out: Path, source: str = "download") -> None:
+def dataset(
+    name: Literal["mnist7", "celeba5", "celeba"], /, out: Path, source: str = "download", attributes: str | None = None
+) -> None:
     """Write a ready-made data set.
 
     Args:
-        name: mnist7 is handwritten digits in seven colours.
+        name: mnist7 is handwritten digits in seven colours. celeba5 is faces with black hair, blond hair, glasses,
+            a moustache or pale skin. celeba is faces split by any attributes.
         out: A new folder.
-        source: "download", "demo" (the 5,000 digits of the demo extra), or a folder of MNIST's idx files.
+        source: For mnist7, "download", "demo" (the 5,000 digits of the demo extra), or a folder of idx files. For
+            faces, a folder or zip with CelebA's images and list_attr_celeba.
+        attributes: The domains of celeba, as in Smiling, or Bald,Bangs, or Male+Young,not_Male+Young.
     """
-    print(samewise.dataset(name, out, source))
+    print(samewise.dataset(name, out, source, attributes))
 
 
 def train(
@@ -54,11 +59,13 @@ def train(
     images: int | None = None,
     size: str | None = None,
     seed: int = 0,
-    recipe: Literal["default", "paper"] = "default",
+    recipe: str = "default",
     width: int | None = None,
     batch: int | None = None,
     device: Literal["cpu", "cuda", "mps"] | None = None,
     precision: Literal["bf16", "float32"] | None = None,
+    sparsity: float | None = None,
+    style_dimension: int | None = None,
 ) -> None:
     """Train a model. What you leave out is chosen from the data, the machine and the budget.
 
@@ -70,11 +77,15 @@ def train(
         images: A budget in real images shown. With it, a CPU run repeats bit for bit.
         size: One side, or HEIGHTxWIDTH.
         seed: Decides all randomness.
-        recipe: "paper" is the published method with its published settings.
+        recipe: default is our best, paper has the published settings, and plain is the paper's loss on our small
+            networks. The paper's baselines are concat, tgan, cogan and sigmoid-mask; default+concat and the like put
+            one on another base.
         width: Channels of the networks at full size.
         batch: Images per step, a multiple of 8.
         device: By default a GPU if there is one.
         precision: By default bf16 where the hardware has it.
+        sparsity: The weight of the mask's penalty, lambda, in place of the recipe's.
+        style_dimension: A fixed number of style latents, in place of the learnt mask.
     """
     samewise.train(**locals())
     print(out)
@@ -126,4 +137,64 @@ def inspect(model: Path, /, json: bool = False) -> None:
         reports.print_model(facts)
 
 
-ALL = demo, check, dataset, train, resume, sample, inspect
+def evaluate(
+    model: Path,
+    data: Path,
+    /,
+    json: bool = False,
+    features: Literal["fast", "fid", "inception", "dinov2"] = "fast",
+    count: int | None = None,
+    seed: int = 0,
+    weights: Path | None = None,
+    vgg_weights: Path | None = None,
+    device: Literal["cpu", "cuda", "mps"] | None = None,
+) -> None:
+    """Score realism, variety and alignment against real images, per domain and overall.
+
+    Args:
+        model: A run folder, a .safetensors file, or a folder or zip of images with one folder per domain.
+        data: The real images. A test split that is paired by name gives true tuples to compare with.
+        json: Print one JSON object.
+        features: fast is ResNet-18. Only fid, the standard Inception, gives FID. inception is torchvision's.
+        count: The most images a domain, on each side. By default 1,000, or all of a folder's if it has more.
+        seed: Decides which images are drawn.
+        weights: A local file for the feature network, in place of a download.
+        vgg_weights: The same for VGG-16, which LPIPS and DIPD use.
+        device: By default a GPU if there is one.
+    """
+    result = samewise.evaluate(**{name: value for name, value in locals().items() if name != "json"})
+    if json:
+        reports.print_json(result)
+    else:
+        reports.print_scores(result)
+
+
+def report(
+    run: Path,
+    /,
+    out: Path | None = None,
+    data: Path | None = None,
+    features: Literal["fast", "fid", "inception", "dinov2"] = "fast",
+    count: int | None = None,
+    seed: int = 0,
+    weights: Path | None = None,
+    vgg_weights: Path | None = None,
+    device: Literal["cpu", "cuda", "mps"] | None = None,
+) -> None:
+    """Write a run's tuples, scores, curves and t-SNE as one HTML page.
+
+    Args:
+        run: A run folder, finished or not.
+        out: A new file. By default RUN/report.html, which is renewed each time.
+        data: The real images. By default those that the run trained on.
+        features: As for evaluate.
+        count: As for evaluate.
+        seed: As for evaluate.
+        weights: As for evaluate.
+        vgg_weights: As for evaluate.
+        device: By default a GPU if there is one.
+    """
+    print(samewise.report(**locals()))
+
+
+ALL = demo, check, dataset, train, resume, sample, inspect, evaluate, report

@@ -28,17 +28,39 @@ def print_summary(summary: "Summary") -> None:
         print(f"Skipped {name}: {reason}.")
 
 
+def print_scores(result: dict[str, Any]) -> None:
+    from rich import box
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from samewise.evaluation import table
+
+    (first, *headings), *rows = table.rows(result)
+    columns = Column(first), *(Column(heading, justify="right") for heading in headings)
+    shown = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        shown.add_row(*row)
+    # Wide enough for any row, since a narrow terminal would otherwise cut digits off.
+    Console(markup=False, emoji=False, width=200 + max(cell_len(row[0]) for row in rows)).print(shown)
+    print("", *table.remarks(result), sep="\n")
+
+
 def print_model(facts: dict[str, Any]) -> None:
-    verdict = "met" if facts["enough_domains"] else "not met, so the theorem does not guarantee alignment"
     rows = {
         "Kind": facts["kind"],
+        "Method": facts["method"],
         "Domains": ", ".join(facts["domains"]),
         "Images": f"{_size(facts['size'])}, {facts['pixels']}",
         "Parameters": f"{facts['parameters']:,}",
-        "Style dimension": f"{facts['style_dimension']} of {facts['latent_dimension']} latents",
-        "Mask": " ".join(f"{entry:.2g}" for entry in facts["mask"]),
-        "2n+1 domains": f"{facts['domains_needed']} needed, {len(facts['domains'])} present: {verdict}",
     }
+    if "mask" in facts:
+        verdict = "met" if facts["enough_domains"] else "not met, so the theorem does not guarantee alignment"
+        rows |= {
+            "Style dimension": f"{facts['style_dimension']} of {facts['latent_dimension']} latents",
+            "Mask": " ".join(f"{entry:.2g}" for entry in facts["mask"]),
+            "2n+1 domains": f"{facts['domains_needed']} needed, {len(facts['domains'])} present: {verdict}",
+        }
     for label, value in rows.items():
         print(f"{label:<17}{value}")
 

@@ -5,9 +5,12 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import platformdirs
@@ -17,7 +20,7 @@ from pydantic import TypeAdapter
 from samewise import files
 from samewise.data.decode import Pixels, Size
 from samewise.data.images import Domain, ImageSet, Summary
-from samewise.data.layout import Layout, find_layout
+from samewise.data.layout import Layout, find_layout, match_names
 from samewise.data.pixel_format import PixelFormat, eight_bit
 from samewise.data.shards import Decoded, Shard, decode_all, fingerprint, typical_size
 from samewise.data.source import Entry, Source
@@ -34,39 +37,70 @@ def cache_root() -> Path:
 
 
 def load_images(path: Path, size: Size | Callable[[Size], Size]) -> ImageSet:
-    """`size` is the size to train at, or chooses it from the typical size of the files."""
+    """The training images. `size` is the size to train at, or chooses it from the typical size of the files."""
     with Source(path) as source:
         layout = find_layout(source.entries(), path)
-        training = [entry for domain in layout.domains.values() for entry in domain]
-        if callable(size):
-            if (typical := typical_size(source, training)) is None:
-                raise SamewiseError(f"The images in {path} cannot be read; check that they open in a viewer.")
-            size = size(typical)
-
-        key = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
-        home = cache_root() / f"images-{DECODER_VERSION}-{key}-{size[0]}x{size[1]}"
-        home.mkdir(mode=0o700, exist_ok=True)  # it holds the user's pictures
-        index = home / f"{fingerprint(training)}.json"
-        with FileLock(home / "lock"):
-            if not (index.exists() and index.with_suffix(".pixels").exists()):
-                _build(source, layout, training, size, index)
-            stored = json.loads(index.read_bytes())
-            summary = TypeAdapter(Summary).validate_python(stored["summary"])
-            shape = len(stored["names"]), *size, summary.format.channels
-            pixels = np.memmap(index.with_suffix(".pixels"), summary.format.dtype, "r", shape=shape)
-    # Files that are not for training can come and go without a rebuild.
-    skipped = dict(sorted((summary.skipped | layout.skipped).items()))
-    return ImageSet(replace(summary, held_out=layout.held_out, skipped=skipped), stored["names"], pixels)
+        size = size(_typical_size(source, layout)) if callable(size) else size
+        return _with_the_rest(_load(source, layout.domains, size, _home("images", path, size)), layout)
 
 
-def _build(source: Source, layout: Layout, training: list[Entry], size: Size, index: Path) -> None:
+def load_test_pairs(path: Path, size: Size, domains: list[str]) -> ImageSet | None:
+    """The held-out images that have a namesake in each of `domains`, if there are any."""
+    with Source(path) as source:
+        held_out = find_layout(source.entries(), path).held_out
+        matches = match_names({domain: [entry.name for entry in held_out.get(domain, [])] for domain in domains})
+        paired = {domain: [held_out[domain][n] for n in positions] for domain, positions in matches.items()}
+        return _load(source, paired, size, _home("test", path, size)) if all(paired.values()) else None
+
+
+@contextmanager
+def load_once(path: Path, size: Callable[[Size], Size]) -> Iterator[ImageSet]:
+    """Images that will not be asked for again, in one domain or more. They leave nothing in the cache."""
+    with Source(path) as source, TemporaryDirectory(dir=cache_root(), ignore_cleanup_errors=True) as home:
+        layout = find_layout(source.entries(), path, single=True)
+        yield _with_the_rest(_load(source, layout.domains, size(_typical_size(source, layout)), Path(home)), layout)
+
+
+def _typical_size(source: Source, layout: Layout) -> Size:
+    if (typical := typical_size(source, list(chain(*layout.domains.values())))) is None:
+        raise SamewiseError(f"The images in {source.path} cannot be read; check that they open in a viewer.")
+    return typical
+
+
+def _home(part: str, path: Path, size: Size) -> Path:
+    key = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
+    home = cache_root() / f"{part}-{DECODER_VERSION}-{key}-{size[0]}x{size[1]}"
+    home.mkdir(mode=0o700, exist_ok=True)  # it holds the user's pictures
+    return home
+
+
+def _load(source: Source, domains: dict[str, list[Entry]], size: Size, home: Path) -> ImageSet:
+    index = home / f"{fingerprint(list(chain(*domains.values())))}.json"
+    with FileLock(home / "lock"):
+        if not (index.exists() and index.with_suffix(".pixels").exists()):
+            _build(source, domains, size, index)
+        stored = json.loads(index.read_bytes())
+        summary = TypeAdapter(Summary).validate_python(stored["summary"])
+        shape = len(stored["names"]), *size, summary.format.channels
+        pixels = np.memmap(index.with_suffix(".pixels"), summary.format.dtype, "r", shape=shape)
+    return ImageSet(summary, stored["names"], pixels)
+
+
+def _with_the_rest(images: ImageSet, layout: Layout) -> ImageSet:
+    """Files that are not for training can come and go without a rebuild."""
+    skipped = dict(sorted((images.summary.skipped | layout.skipped).items()))
+    held_out = sum(map(len, layout.held_out.values()))
+    return replace(images, summary=replace(images.summary, held_out=held_out, skipped=skipped))
+
+
+def _build(source: Source, entries: dict[str, list[Entry]], size: Size, index: Path) -> None:
     home = index.parent
     for outdated in [*home.glob("*.json"), *home.glob("*.pixels")]:
         outdated.unlink()
-    shards = decode_all(source, training, size, home / "shards")
+    shards = decode_all(source, list(chain(*entries.values())), size, home / "shards")
     images = [image for shard in shards for image in shard.images]
     skipped = {name: reason for shard in shards for name, reason in shard.skipped.items()}
-    domains = _describe_domains(layout, images, skipped)
+    domains = _describe_domains(entries, images, skipped)
     pixel_format = _common_format(images)
 
     digest = hashlib.sha256(json.dumps([(domain.name, domain.count) for domain in domains]).encode())
@@ -80,10 +114,12 @@ def _build(source: Source, layout: Layout, training: list[Entry], size: Size, in
     shutil.rmtree(home / "shards")
 
 
-def _describe_domains(layout: Layout, images: list[Decoded], skipped: dict[str, str]) -> list[Domain]:
+def _describe_domains(
+    by_domain: dict[str, list[Entry]], images: list[Decoded], skipped: dict[str, str]
+) -> list[Domain]:
     originals = {image.name: image.original for image in images}
     domains = []
-    for name, entries in layout.domains.items():
+    for name, entries in by_domain.items():
         sizes = sorted((originals[e.name] for e in entries if e.name in originals), key=lambda size: size[0] * size[1])
         if not sizes:
             example = f"{entries[0].name}: {skipped[entries[0].name]}"

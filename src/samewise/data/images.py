@@ -1,8 +1,10 @@
 """A decoded set of images in domains."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,11 +35,24 @@ class Summary:
 class ImageSet:
     summary: Summary
     names: list[str]
-    pixels: Pixels  # (image, height, width, channel), memory-mapped, one domain after another
+    pixels: np.memmap[Any, Any]  # (image, height, width, channel), one domain after another
 
     @cached_property
     def starts(self) -> NDArray[np.int64]:
         return np.cumsum([0] + [domain.count for domain in self.summary.domains])
+
+    @cached_property
+    def rows(self) -> dict[str, range]:
+        bounds = zip(self.summary.domains, self.starts, self.starts[1:], strict=False)
+        return {domain.name: range(start, end) for domain, start, end in bounds}
+
+    def read(self, rows: Iterable[int]) -> Iterator[Pixels]:
+        """One image after another. Unlike the memory map, this leaves none of them in the process's memory."""
+        first = self.pixels[0]
+        with Path(str(self.pixels.filename)).open("rb") as file:
+            for row in rows:
+                file.seek(row * first.nbytes)
+                yield np.frombuffer(file.read(first.nbytes), first.dtype).reshape(first.shape)
 
     def draw_domains(self, count: int, group: int, rng: np.random.Generator) -> NDArray[np.int64]:
         """Domains take turns in a random order, `group` images at a time, however many images each has."""

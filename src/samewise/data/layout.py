@@ -1,8 +1,9 @@
-"""Working out from file names which images are for training, and in which domain."""
+"""Working out from file names which images are for training, in which domain, and which make tuples."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from samewise.data.decode import SUFFIXES
 from samewise.data.source import Entry
@@ -13,6 +14,7 @@ SPLIT = re.compile(
     r"(?i:(?P<train>train(ing)?)|val(id(ation)?)?|test(ing)?)"
     r"((?i:[ _-]?(set|data|images))|[_-]?(?P<letter>[A-Z]|(?<=[_-])[a-z]))?"
 )
+PAIR = re.compile(r"(?P<A>[^\W\d]+)2(?P<B>[^\W\d]+)")  # CycleGAN's monet2photo
 TRAIN, HELD_OUT = "/train", "/held-out"  # no folder can have these names
 Folders = tuple[str, ...]  # those that hold a file, outermost first
 
@@ -20,7 +22,7 @@ Folders = tuple[str, ...]  # those that hold a file, outermost first
 @dataclass(frozen=True)
 class Layout:
     domains: dict[str, list[Entry]]
-    held_out: int
+    held_out: dict[str, list[Entry]]  # by domain, or under "" where the path names none
     skipped: dict[str, str]  # file name to reason
 
 
@@ -29,7 +31,8 @@ def is_safe_name(name: str) -> bool:
     return bool(name) and not name.startswith(".") and not re.search(r"[/\\\x00-\x1f\ud800-\udfff]|^[A-Za-z]:", name)
 
 
-def find_layout(entries: list[Entry], origin: Path) -> Layout:
+def find_layout(entries: list[Entry], origin: Path, *, single: bool = False) -> Layout:
+    """`single` allows a set with one domain."""
     images, skipped = [], {}
     for entry in entries:
         if "." + entry.name.rpartition(".")[2].lower() in SUFFIXES:
@@ -41,16 +44,23 @@ def find_layout(entries: list[Entry], origin: Path) -> Layout:
 
     paths = _unwrap([tuple(entry.name.split("/")[:-1]) for entry in images])
     places = {path: [*_split(path[0]), *path[1:]] if path else [] for path in set(paths)}
-    if _starts_with_splits(list(places.values()), origin):
+    if pairs := _pair_sets(set(paths)):
+        places = pairs
+    elif _starts_with_splits(list(places.values()), origin):
         places = {path: place or [TRAIN] for path, place in places.items()}
     else:
         places = _splits_inside_domains(set(paths))
     domains: dict[str, list[Entry]] = {}
-    held_out = 0
+    held_out: dict[str, list[Entry]] = {}
+    first_sets: dict[tuple[object, ...], str] = {}
     for entry, path in zip(images, paths, strict=True):
         split, *folders = places[path]
+        if pairs and path:  # each set brings its own copy of a domain that it shares
+            copy = *places[path], PurePosixPath(entry.name).name, entry.bytes
+            if first_sets.setdefault(copy, path[0]) != path[0]:
+                continue
         if split == HELD_OUT:
-            held_out += 1
+            held_out.setdefault(folders[0] if folders else "", []).append(entry)
         elif split != TRAIN:
             skipped[entry.name] = "outside the train folder"
         elif not folders:
@@ -58,13 +68,45 @@ def find_layout(entries: list[Entry], origin: Path) -> Layout:
         else:
             domains.setdefault(folders[0], []).append(entry)
 
-    if len(domains) < 2:
+    if len(domains) < (1 if single else 2):
         found = f"only one domain ({next(iter(domains))})" if domains else "images but no domain folders"
         raise SamewiseError(f"{origin} has {found}; give a folder with two or more subfolders, one per domain.")
     for name in domains:
         if not is_safe_name(name):
             raise SamewiseError(f"{name!r} in {origin} cannot name a domain; rename that folder.")
     return Layout(dict(sorted(domains.items())), held_out, skipped)
+
+
+def match_names(names: dict[str, list[str]]) -> dict[str, list[int]]:
+    """For each domain, the positions of the files that have one namesake in every other domain, in matching order."""
+    positions = {}
+    for domain, own in names.items():
+        keys = [_without_domain(name, domain) for name in own]
+        counts = Counter(keys)
+        positions[domain] = {key: position for position, key in enumerate(keys) if counts[key] == 1}
+    shared = sorted(set.intersection(*(set(own) for own in positions.values())))
+    return {domain: [own[key] for key in shared] for domain, own in positions.items()}
+
+
+def _without_domain(name: str, domain: str) -> tuple[str, ...]:
+    path = PurePosixPath(name)
+    folders = list(path.parent.parts)
+    if domain in folders:
+        folders.remove(domain)
+    else:  # testA
+        folders = [folder[:-1] if _split(folder)[1:] else folder for folder in folders if not PAIR.fullmatch(folder)]
+    return *folders, path.stem
+
+
+def _pair_sets(paths: set[Folders]) -> dict[Folders, list[str]] | None:
+    """Several of CycleGAN's sets side by side, whose names say what A and B are."""
+    places: dict[Folders, list[str]] = {(): [TRAIN]}
+    for path in paths - {()}:
+        split, *letter = _split(path[1]) if path[1:] else [""]
+        if not (pair := PAIR.fullmatch(path[0])) or letter not in (["A"], ["B"]):
+            return None
+        places[path] = [split, pair[letter[0]], *path[2:]]
+    return places
 
 
 def _unwrap(paths: list[Folders]) -> list[Folders]:
@@ -98,11 +140,13 @@ def _splits_inside_domains(paths: set[Folders]) -> dict[Folders, list[str]]:
     split_domains = {path[0] for path in paths if path[1:] and _split(path[1]) == [TRAIN]}
     test_folders = {path[0] for path in paths if path[1:] and _split(path[0]) == [HELD_OUT] and path[1] in domains}
 
-    def is_held_out(path: Folders) -> bool:
+    def place(path: Folders) -> list[str]:
+        if path and path[0] in test_folders:
+            return [HELD_OUT, *path[1:]]
         inside = len(path) > 1 and path[0] in split_domains and _split(path[1]) == [HELD_OUT]
-        return inside or (bool(path) and path[0] in test_folders)
+        return [HELD_OUT if inside else TRAIN, *path]
 
-    return {path: [HELD_OUT if is_held_out(path) else TRAIN, *path] for path in paths}
+    return {path: place(path) for path in paths}
 
 
 def _split(folder: str) -> list[str]:

@@ -26,6 +26,14 @@ def _paired(x: Tensor) -> Tensor:
     return x.unflatten(0, (-1, 2, GROUP))[:, 0].repeat(1, 2, 1).flatten(0, 1)
 
 
+def _by_head(network: Network, values: Tensor) -> Tensor:
+    """One value per image from one per head. TGAN's conditional head counts as much as its label does."""
+    if values.shape[1] == 1:
+        return values[:, 0]
+    assert network.mapping.label
+    return values[:, 0] + network.mapping.label.strength * values[:, 1]
+
+
 class Adversarial(nn.Module):
     mean_path_length: Tensor
 
@@ -56,15 +64,16 @@ class Adversarial(nn.Module):
         with torch.set_grad_enabled(settings.reuse_fakes):
             fake, terms = self._generate(network, warm, real, domains, step)
         real_scores, fake_scores = self._score(torch.cat([real, fake.detach()]), domains.repeat(2), step).chunk(2)
-        self.augment.observe(real_scores)
-        loss = F.softplus(-real_scores).mean() + F.softplus(fake_scores).mean()
+        self.augment.observe(real_scores[:, 0])
+        loss = _by_head(network, F.softplus(-real_scores)).mean() + _by_head(network, F.softplus(fake_scores)).mean()
         losses = self.discriminator_optimiser.descend({"discriminator": loss}, discriminator_rate)
         if step.number % R1_EVERY == 0:
-            losses |= self.discriminator_optimiser.descend({"r1": self._r1(real, domains, step)}, discriminator_rate)
+            loss = self._r1(network, real, domains, step)
+            losses |= self.discriminator_optimiser.descend({"r1": loss}, discriminator_rate)
 
         if not settings.reuse_fakes:
             fake, terms = self._generate(network, warm, real, domains, step)
-        loss = F.softplus(-self._score(fake, domains, step)).mean()
+        loss = _by_head(network, F.softplus(-self._score(fake, domains, step))).mean()
         losses |= self.generator_optimiser.descend({"generator": loss, "sparsity": sparsity, **terms}, generator_rate)
         if settings.path_length and step.number % PATH_LENGTH_EVERY == 0:
             loss = self._path_length(network, domains[: settings.batch // 2], step)
@@ -108,10 +117,10 @@ class Adversarial(nn.Module):
             terms["edges"] = settings.edges * (edge_mismatch(first, second) / 1e-3).log1p().mean()
         return fake, terms
 
-    def _r1(self, real: Tensor, domains: Tensor, step: Step) -> Tensor:
+    def _r1(self, network: Network, real: Tensor, domains: Tensor, step: Step) -> Tensor:
         """Penalises the discriminator's slope at real images. Like the path length, it runs in float32."""
         real = real.detach().requires_grad_()
-        scores = self.discriminator(self.augment(real, step.rng), domains)
+        scores = _by_head(network, self.discriminator(self.augment(real, step.rng), domains))
         (slope,) = torch.autograd.grad(scores.sum(), real, create_graph=True)
         return R1_EVERY * self.settings.r1_gamma / 2 * slope.square().sum() / len(real)
 
@@ -119,7 +128,8 @@ class Adversarial(nn.Module):
         """Asks that a step in style space changes the image by the same amount everywhere."""
         styles = self._styles(network, network.eps(step.normal(len(domains), network.eps_randomness)), domains, step)
         layers = torch.stack(styles.layers)
-        images = network.render(Styles(styles.start, list(layers)), step.normal(len(domains), network.noise_randomness))
+        noise = step.normal(len(domains), network.noise_randomness)
+        images = network.render(styles._replace(layers=list(layers)), noise)
         direction = step.normal(*images.shape) / math.sqrt(images.shape[2] * images.shape[3])
         (slopes,) = torch.autograd.grad((images * direction).sum(), layers, create_graph=True)
         lengths = slopes.square().sum(2).mean(0).sqrt()

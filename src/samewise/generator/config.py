@@ -10,6 +10,8 @@ from samewise.layers.resample import pyramid
 from samewise.training.options import STRICT, Size
 
 Width = Annotated[int, Field(ge=1, le=1024)]
+# How the domain reaches the image. The first is the paper's; then its two ablations and its three baselines.
+Method = Literal["flow", "fixed-mask", "sigmoid-mask", "concat", "tgan", "cogan"]
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -36,6 +38,7 @@ class Architecture:
     mapping_rate: Annotated[float, Field(gt=0)]
     noise: bool
     image_skips: bool  # whether every level adds to the image, or only the last
+    method: Method = "flow"
 
     @property
     def levels(self) -> list[tuple[tuple[int, int], int]]:

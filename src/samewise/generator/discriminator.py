@@ -43,9 +43,12 @@ class Discriminator(nn.Module):
         )
         self.labels = nn.Parameter(torch.randn(domains, features))
         self.label_mapping = perceptron(features, features, label_depth, rate=0.01)
+        self.unconditional = Linear(features, 1) if architecture.method == "tgan" else None
 
     def forward(self, images: Tensor, domains: Tensor) -> Tensor:
+        """Scores of (image, head). TGAN has a head that ignores the domain, before the usual one."""
         x = self.trunk(images.contiguous(memory_format=torch.channels_last))
         x = self.head(self.last_conv(with_group_deviation(x)).flatten(1))
         labels = self.label_mapping(unit_moment(self.labels)).index_select(0, domains)
-        return (x.float() * labels).sum(1) / math.sqrt(x.shape[1])
+        scores = (x.float() * labels).sum(1, keepdim=True) / math.sqrt(x.shape[1])
+        return torch.cat([self.unconditional(x).float(), scores], 1) if self.unconditional else scores

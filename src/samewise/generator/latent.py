@@ -1,4 +1,4 @@
-"""The paper's equation 6, z = eps + m * f_u(eps), and its inverse."""
+"""The paper's equation 6, z = eps + m * f_u(eps), its inverse, and the two other masks that the paper tries."""
 
 import torch
 import torch.nn.functional as F
@@ -17,25 +17,55 @@ class DomainLatent(nn.Module):
         self.gates = nn.Parameter(torch.ones(candidates))
 
     @property
+    def openings(self) -> Tensor:
+        return self.gates
+
+    @property
     def mask(self) -> Tensor:
-        """m >= 0. Adam never lands on zero, so a small gate counts as exactly zero."""
-        return F.threshold(self.gates, CLOSED_BELOW, 0.0)
+        """m >= 0. Adam never lands on zero, so a small opening counts as exactly zero."""
+        return F.threshold(self.openings, CLOSED_BELOW, 0.0)
+
+    @property
+    def kept(self) -> Tensor | float:
+        """The share of eps that reaches z unchanged, which is the least slope of the map."""
+        return 1.0
 
     def penalty(self, spared: int = 0) -> Tensor:
         """The mean of |m|, in which the `spared` largest entries count as zero."""
-        return self.gates.abs().sort(descending=True).values[spared:].sum() / len(self.gates)
+        return self.openings.abs().sort(descending=True).values[spared:].sum() / len(self.gates)
 
     def forward(self, eps: Tensor, domains: Tensor) -> Tensor:
         candidates, rest = eps.tensor_split([len(self.gates)], 1)
-        return torch.cat([candidates + self.mask * self.flow(candidates, domains), rest], 1)
+        return torch.cat([self.kept * candidates + self.mask * self.flow(candidates, domains), rest], 1)
 
     @torch.no_grad()
     def inverse(self, z: Tensor, domains: Tensor) -> Tensor:
-        """Return eps, by bisection. The map's slope is at least 1, so eps is no further from z than its image is."""
+        """Return eps, by bisection. The map's least slope bounds how far eps can be from z."""
         reach = (self(z, domains) - z).abs()
+        reach[:, : len(self.gates)] /= self.kept
         low, high = z - reach, z + reach
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
             above = self(middle, domains) > z
             low, high = torch.where(above, low, middle), torch.where(above, middle, high)
         return (low + high) / 2
+
+
+class FixedLatent(DomainLatent):
+    """Appendix I: every candidate is style."""
+
+    @property
+    def openings(self) -> Tensor:
+        return torch.ones_like(self.gates)
+
+
+class SigmoidLatent(DomainLatent):
+    """Appendix H: z = (1 - m) * eps + m * f_u(eps), with m a sigmoid."""
+
+    @property
+    def openings(self) -> Tensor:
+        return self.gates.sigmoid()
+
+    @property
+    def kept(self) -> Tensor:
+        return 1 - self.mask

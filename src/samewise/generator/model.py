@@ -1,7 +1,7 @@
 """A trained generator: sampling tuples, describing itself, and its file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -58,6 +58,10 @@ class Generator:
         self.network, self.description = network, description
         self.domains, self.size = description.domains, description.config.size
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
     @classmethod
     def read(cls, path: Path, device: str) -> Self:
         tensors, fields = read_tensors(path)
@@ -75,7 +79,7 @@ class Generator:
 
     def sample(self, count: int = GRID_TUPLES, seed: int = 0, truncation: float = 1.0) -> dict[str, Pixels]:
         """For each domain, an array of (count, height, width, channels). Equal indices make a tuple."""
-        tuples = list(self._tuples(validated(Request, count=count, seed=seed, truncation=truncation)))
+        tuples = list(self.tuples(validated(Request, count=count, seed=seed, truncation=truncation)))
         return dict(zip(self.domains, np.stack(tuples, 1), strict=True))
 
     def write_samples(
@@ -85,7 +89,7 @@ class Generator:
         request, folder = validated(Request, count=count, seed=seed, truncation=truncation), Path(out)
         files.require_vacant(folder / "grid.png", *(folder / domain for domain in self.domains))
         shown = []
-        for number, members in enumerate(track(self._tuples(request), request.count, "Sampling")):
+        for number, members in enumerate(track(self.tuples(request), request.count, "Sampling")):
             for domain, pixels in zip(self.domains, members, strict=True):
                 write_image(folder / domain / f"{number:06d}", pixels)
             if number < GRID_TUPLES:
@@ -98,15 +102,20 @@ class Generator:
         return write_grid(stem, np.stack(list(self.sample(count).values()), 1), self.description.pixels, self.domains)
 
     def inspect(self) -> dict[str, Any]:
-        mask = self.network.latent.mask
-        style_dimension = int(mask.count_nonzero())
-        return {
+        facts = {
             "kind": self.description.kind,
+            "method": self.description.config.method,
             "domains": list(self.domains),
             "size": list(self.size),
             "pixels": str(self.description.pixels),
             "parameters": sum(parameter.numel() for parameter in self.network.parameters()),
             "latent_dimension": self.description.config.latent,
+        }
+        if not self.network.latent:
+            return facts
+        mask = self.network.latent.mask
+        style_dimension = int(mask.count_nonzero())
+        return facts | {
             "style_dimension": style_dimension,
             "mask": [round(entry, 4) for entry in mask.tolist()],
             "domains_needed": 2 * style_dimension + 1,
@@ -114,12 +123,15 @@ class Generator:
         }
 
     @torch.no_grad()
-    def _tuples(self, request: Request) -> Iterator[Pixels]:
-        """Each tuple has its own random stream, and every pass the same shape, so the count cannot change a bit."""
-        network, device = self.network, self.network.latent.gates.device
+    def tuples(self, request: Request, only: Sequence[str] | None = None) -> Iterator[Pixels]:
+        """Arrays of (domain, height, width, channels), with all domains or `only` some.
+
+        Each tuple has its own random stream, and every pass the same shape, so the count cannot change a bit.
+        """
+        network, device = self.network, self.device
         per_pass = max(PIXELS_PER_PASS // (self.size[0] * self.size[1]), 1)
         lengths = [network.eps_randomness, network.noise_randomness]
-        domains = torch.arange(len(self.domains), device=device)
+        domains = torch.tensor([self.domains.index(name) for name in only or self.domains], device=device)
         centres = [network.centre(domain) for domain in domains] if request.truncation != 1 else None
         for first in range(0, request.count, per_pass):
             streams = (np.random.default_rng([request.seed, number]) for number in range(first, first + per_pass))

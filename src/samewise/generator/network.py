@@ -6,12 +6,19 @@ from torch import Tensor, nn
 
 from samewise.generator.config import Architecture
 from samewise.generator.flows import SeluFlow, SigmoidFlow
-from samewise.generator.latent import DomainLatent
+from samewise.generator.latent import DomainLatent, FixedLatent, SigmoidLatent
 from samewise.generator.mapping import JointMapping, SplitMapping
 from samewise.generator.prior import MixturePrior
 from samewise.generator.synthesis import Styles, Synthesis
 
 DRAWS_FOR_CENTRE = 1024
+LATENTS = {"flow": DomainLatent, "fixed-mask": FixedLatent, "sigmoid-mask": SigmoidLatent}
+
+
+def _flow(a: Architecture, domains: int) -> nn.Module:
+    if a.flow == "sigmoid":
+        return SigmoidFlow(domains, a.candidates)
+    return SeluFlow(domains, a.candidates, a.style_width, a.mapping_depth, a.mapping_rate)
 
 
 class Network(nn.Module):
@@ -19,14 +26,9 @@ class Network(nn.Module):
         super().__init__()
         self.architecture = a = architecture
         self.prior = MixturePrior(a.content.components, a.latent - a.candidates) if a.content else None
-        flow = (
-            SigmoidFlow(domains, a.candidates)
-            if a.flow == "sigmoid"
-            else SeluFlow(domains, a.candidates, a.style_width, a.mapping_depth, a.mapping_rate)
-        )
-        self.latent = DomainLatent(flow, a.candidates)
-        self.mapping = SplitMapping(a, a.content) if a.content else JointMapping(a)
-        self.synthesis = Synthesis(a, channels)
+        self.latent = LATENTS[a.method](_flow(a, domains), a.candidates) if a.method in LATENTS else None
+        self.mapping = SplitMapping(a, a.content, domains) if a.content else JointMapping(a, domains)
+        self.synthesis = Synthesis(a, domains, channels)
 
         # How many standard normal numbers a tuple takes. The prior needs one more than it gives.
         self.noise_sizes = self.synthesis.sizes if a.noise else []
@@ -42,7 +44,9 @@ class Network(nn.Module):
 
     def styles(self, eps: Tensor, domains: Tensor) -> Styles:
         """Call it outside autocast: rounding to bf16 would make steps of the flow."""
-        return self.mapping(self.latent(eps, domains), self.latent.mask)
+        if not self.latent:
+            return self.mapping(eps, eps.new_zeros(self.architecture.candidates), domains)
+        return self.mapping(self.latent(eps, domains), self.latent.mask, domains)
 
     def centre(self, domain: Tensor) -> Styles:
         """One domain's mean styles, towards which truncation pulls."""

@@ -1,9 +1,12 @@
 """The recipes, and the choice of size and width from the data, the machine and the budget."""
 
+from dataclasses import replace
+
+from samewise.errors import SamewiseError
 from samewise.generator.config import AdversarialSettings, Architecture, Content, Settings, WarmStartSettings
 from samewise.layers.resample import pyramid
 from samewise.training.machine import nominal_flops
-from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Device, Options, Size
+from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Device, Options, Size, split_recipe
 
 WIDTHS = 16, 32, 64, 128, 256
 IMAGES_PER_CHANNEL = 12_500  # that a network needs to see, for each channel of its width
@@ -26,7 +29,25 @@ def choose_size(typical: Size, options: Options, device: Device) -> Size:
 
 
 def choose_settings(size: Size, options: Options, device: Device) -> Settings:
-    if options.recipe == "paper":
+    base, method = split_recipe(options.recipe)
+    settings = _choose_base(base, size, options, device)
+    architecture = replace(settings.architecture, method=method)  # type: ignore[arg-type]
+    if options.style_dimension:
+        return replace(settings, architecture=_fix_style(architecture, options.style_dimension), sparsity=0)
+    sparsity = settings.sparsity if options.sparsity is None else options.sparsity
+    return replace(settings, architecture=architecture, sparsity=sparsity)
+
+
+def _fix_style(architecture: Architecture, dimension: int) -> Architecture:
+    """Content with a path of its own keeps its size. Otherwise style takes its share of the same latents."""
+    latent = architecture.latent + (dimension - architecture.candidates if architecture.content else 0)
+    if dimension > latent:
+        raise SamewiseError(f"This recipe has {latent} latents; give a style dimension of at most {latent}.")
+    return replace(architecture, method="fixed-mask", candidates=dimension, latent=latent)
+
+
+def _choose_base(base: str, size: Size, options: Options, device: Device) -> Settings:
+    if base == "paper":
         return paper(size, options.width, options.batch)
     fitting = [
         width
@@ -35,7 +56,8 @@ def choose_settings(size: Size, options: Options, device: Device) -> Settings:
         and (options.images or _images_in_time(size, width, options, device)) >= width * IMAGES_PER_CHANNEL
     ]
     batch = 8 if max(size) > 256 else 16 if device == "cpu" else 32
-    return default(size, options.width or max(fitting, default=WIDTHS[0]), options.batch or batch)
+    recipe = plain if base == "plain" else default
+    return recipe(size, options.width or max(fitting, default=WIDTHS[0]), options.batch or batch)
 
 
 def default(size: Size, width: int, batch: int) -> Settings:
@@ -82,6 +104,20 @@ def default(size: Size, width: int, batch: int) -> Settings:
         spared_entries=1,
         average_share=0.02,
         average_longest=20_000,
+    )
+
+
+def plain(size: Size, width: int, batch: int) -> Settings:
+    """The default's small networks and quick schedule, with none of its aids to alignment: the paper's loss alone."""
+    ours = default(size, width, batch)
+    candidates = ours.architecture.latent - ours.architecture.candidates
+    return replace(
+        ours,
+        architecture=replace(ours.architecture, content=None, latent=2 * candidates, candidates=candidates),
+        warm_start=None,
+        adversarial=replace(ours.adversarial, edges=0),
+        sparsity=0.1,
+        spared_entries=0,
     )
 
 

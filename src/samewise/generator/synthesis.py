@@ -1,5 +1,6 @@
 """StyleGAN2's synthesis network: styles and noise in, an image out."""
 
+import copy
 from typing import NamedTuple
 
 import torch
@@ -13,22 +14,39 @@ from samewise.layers.resample import Size, crop, double
 class Styles(NamedTuple):
     start: Tensor  # the coarsest feature map
     layers: list[Tensor]  # one per convolution and a last one; an image layer takes the one after its input's
+    domains: Tensor
 
     def mean(self) -> "Styles":
-        return Styles(self.start.mean(0), [style.mean(0) for style in self.layers])
+        return self._replace(start=self.start.mean(0), layers=[style.mean(0) for style in self.layers])
 
     def truncated(self, centre: "Styles", psi: float) -> "Styles":
         layers = [middle.lerp(style, psi) for middle, style in zip(centre.layers, self.layers, strict=True)]
-        return Styles(centre.start.lerp(self.start, psi), layers)
+        return self._replace(start=centre.start.lerp(self.start, psi), layers=layers)
 
     def mixed(self, other: "Styles", crossover: int) -> "Styles":
-        return Styles(self.start, self.layers[:crossover] + other.layers[crossover:])
+        return self._replace(layers=self.layers[:crossover] + other.layers[crossover:])
+
+
+class PerDomain(nn.ModuleList):
+    """CoGAN's unshared layer: a copy for each domain, all starting alike. Routing waits for the device."""
+
+    def __init__(self, layer: nn.Module, domains: int) -> None:
+        super().__init__(copy.deepcopy(layer) for _ in range(domains))
+
+    def forward(self, domains: Tensor, *inputs: Tensor) -> Tensor:
+        rows = {int(domain): (domains == domain).nonzero()[:, 0] for domain in domains.unique()}
+        outputs = [self[domain](*(part[own] for part in inputs)) for domain, own in rows.items()]
+        return torch.cat(outputs)[torch.cat(list(rows.values())).argsort()]
+
+
+def _apply(layer: nn.Module, domains: Tensor, *inputs: Tensor) -> Tensor:
+    return layer(domains, *inputs) if isinstance(layer, PerDomain) else layer(*inputs)
 
 
 class Synthesis(nn.Module):
     """One convolution at the coarsest level and two at each finer one."""
 
-    def __init__(self, architecture: Architecture, channels: int) -> None:
+    def __init__(self, architecture: Architecture, domains: int, channels: int) -> None:
         super().__init__()
         style_width, noisy = architecture.style_width, architecture.noise
         self.convs, self.to_images = nn.ModuleList(), nn.ModuleDict()
@@ -43,13 +61,18 @@ class Synthesis(nn.Module):
             if architecture.image_skips or size == architecture.size:
                 self.to_images[str(len(self.convs) - 1)] = ToImage(width, channels, style_width)
             inputs = width
+        if architecture.method == "cogan":
+            last = len(self.convs) - 1
+            for number in last - 1, last:
+                self.convs[number] = PerDomain(self.convs[number], domains)
+            self.to_images[str(last)] = PerDomain(self.to_images[str(last)], domains)
 
     def forward(self, styles: Styles, noise: list[Tensor]) -> Tensor:
         x, image = styles.start.contiguous(memory_format=torch.channels_last), None
         for number, conv in enumerate(self.convs):
-            x = conv(x, styles.layers[number], noise[number] if noise else None)
+            x = _apply(conv, styles.domains, x, styles.layers[number], *noise[number : number + 1])
             if str(number) in self.to_images:
-                detail = self.to_images[str(number)](x, styles.layers[number + 1])
+                detail = _apply(self.to_images[str(number)], styles.domains, x, styles.layers[number + 1])
                 image = detail if image is None else crop(double(image), self.sizes[number]) + detail
         assert image is not None
         return image

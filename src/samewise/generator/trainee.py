@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning_fabric import Fabric
 from torch import Tensor
@@ -14,11 +15,14 @@ from samewise.generator.adversarial import Adversarial
 from samewise.generator.config import Settings
 from samewise.generator.model import Description, Generator
 from samewise.generator.network import Network
+from samewise.generator.running_scores import RunningScores
 from samewise.generator.warm_start import WarmStart
 from samewise.training.averaging import Average
 from samewise.training.optimiser import Losses
 from samewise.training.options import Device, Options, Size, validated
-from samewise.training.trainee import Step, Trainee
+from samewise.training.trainee import Scores, Step, Trainee
+
+TRANSITION = 0.25, 0.5  # the shares of the budget between which TGAN becomes conditional
 
 
 class GeneratorTrainee(Trainee):
@@ -33,13 +37,14 @@ class GeneratorTrainee(Trainee):
         self.settings = validated(Settings, **settings)
         architecture, warm_start, summary = self.settings.architecture, self.settings.warm_start, images.summary
         self.network = Network(architecture, len(summary.domains), summary.format.channels).to(self.device)
-        self.average = Average(self.network, self.settings.average_share, self.settings.average_longest)
         self.warm_start = WarmStart(warm_start, self.network, images, fabric) if warm_start else None
+        self.average = Average(self.network, self.settings.average_share, self.settings.average_longest)
         self.warm_share = warm_start.share if warm_start else 0
         self.adversarial = Adversarial(self.settings.adversarial, self.network, images, fabric)
         self.prior_is_fitted = False
         domains = tuple(domain.name for domain in summary.domains)
         self.model = Generator(self.average.network, Description("generator", architecture, domains, summary.format))
+        self.running_scores = RunningScores(self.model, images)
 
     def describe(self) -> str:
         architecture = self.settings.architecture
@@ -50,7 +55,11 @@ class GeneratorTrainee(Trainee):
         return phase.settings.batch
 
     def step(self, step: Step) -> Losses:
-        sparsity = self.settings.sparsity * self.network.latent.penalty(self.settings.spared_entries)
+        latent, label = self.network.latent, self.network.mapping.label
+        penalty = latent.penalty(self.settings.spared_entries) if latent else torch.zeros((), device=self.device)
+        sparsity = self.settings.sparsity * penalty
+        if label and self.settings.architecture.method == "tgan":
+            label.strength.fill_(np.interp(step.progress, TRANSITION, (0, 1)))
         if self.warm_start and step.progress < self.warm_share:
             losses = self.warm_start.step(self.network, step, step.progress / self.warm_share, sparsity)
         else:
@@ -64,10 +73,12 @@ class GeneratorTrainee(Trainee):
         return losses
 
     def status(self) -> dict[str, float]:
-        return {
-            "style_dimension": int(self.average.network.latent.mask.count_nonzero()),
-            "augmentation": round(self.adversarial.augment.probability, 4),
-        }
+        latent = self.average.network.latent
+        status = {"style_dimension": int(latent.mask.count_nonzero())} if latent else {}
+        return status | {"augmentation": round(self.adversarial.augment.probability, 4)}
+
+    def scores(self) -> Scores:
+        return self.running_scores.measure()
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.prior_is_fitted)

@@ -25,7 +25,7 @@ class ModulatedConv(nn.Module):
         self.noise_strength = nn.Parameter(torch.zeros(())) if noisy else None
         self.up_to = up_to
 
-    def forward(self, x: Tensor, style: Tensor, noise: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, style: Tensor, noise: Tensor | None = None) -> Tensor:
         scales = self.affine(style)
         variance = F.linear(scales.square(), self.weight.square().sum((2, 3)))
         demodulation = ACTIVATION_GAIN * (variance + 1e-8).rsqrt()

@@ -24,10 +24,12 @@ class Budget:
         self.origin = started - position.seconds
         self.end = self.origin + options.seconds - SECONDS_TO_FINISH
         self.writing_seconds = 0.0  # the slowest preview and save so far, kept back for the last
+        self.scoring_seconds = 0.0  # and the same for the latest running scores
         self.last_step = time.monotonic()
 
     def advance(self, images: int) -> None:
-        position, now, deadline = self.position, time.monotonic(), self.end - self.writing_seconds
+        position, now = self.position, time.monotonic()
+        deadline = self.end - self.writing_seconds - self.scoring_seconds
         position.steps += 1
         position.images += images
         position.seconds = now - self.origin

@@ -17,12 +17,14 @@ from samewise.training.monitor import FAILURES_TO_STOP, Monitor
 from samewise.training.options import Options
 from samewise.training.run import Run
 from samewise.training.tensor_file import read_tensors, write_tensors
-from samewise.training.trainee import Step, Trainee
+from samewise.training.trainee import Scores, Step, Trainee
 
 SECONDS_BETWEEN_LOOKS = 0.5  # only a look waits for the device
 # Each happens after this share of the budget or this many seconds, whichever comes first.
 LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY = (0.01, 10), (0.05, 30), (0.1, 600)
 WRITING_SHARE = 0.1  # of the time, past which saves and previews wait for their seconds
+SCORE_EVERY, SCORING_SHARE = (0.02, 600), 0.02
+DOMAINS_TO_SHOW = 8
 
 
 class Timer:
@@ -44,7 +46,9 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
     """Train from the run's saved state, if it has one, to the end of its budget."""
     position = _restore(trainee, run)
     budget, monitor, device_rng = Budget(options, position, started), Monitor(), torch.Generator(trainee.device)
-    log, save, preview = (Timer(*every, position) for every in (LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY))
+    log, save, preview, score = (
+        Timer(*every, position) for every in (LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY, SCORE_EVERY)
+    )
     last_look = time.monotonic()
 
     with _deferred_signals() as signals, Progress("Training", position.progress) as display:
@@ -59,11 +63,15 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
             stopping = list(signals)  # one that arrives during this look waits for the next
             if failing := monitor.collect():
                 raise SamewiseError(_describe_failure(failing, run))
-            status = trainee.status()
+            status, scores, scoring_since = trainee.status(), {}, time.monotonic()
+            if not stopping and score.rings(budget.scoring_seconds / SCORING_SHARE):
+                scores = trainee.scores()
+                display.footer = _describe_scores(scores)
+                budget.scoring_seconds = time.monotonic() - scoring_since
             details = [f"{name.replace('_', ' ')} {value:.3g}" for name, value in status.items()]
             display.show(position.progress, "  ".join([f"{position.images:,} images", *details]))
-            if log.rings() or stopping:
-                run.append_log(asdict(position) | monitor.report() | status)
+            if log.rings() or scores or stopping:
+                run.append_log(asdict(position) | monitor.report() | status | scores)
             writing_since, pause = time.monotonic(), budget.writing_seconds / WRITING_SHARE
             if not stopping and preview.rings(pause):
                 trainee.write_preview(run.previews / f"{position.images:010d}")
@@ -98,6 +106,16 @@ def _restore(trainee: Trainee, run: Run) -> Position:
     trainee.write_model(run.model)
     run.rewind_log(description["log_bytes"])
     return Position(**description["position"])
+
+
+def _describe_scores(scores: Scores) -> str:
+    """A line per score. Of many domains, it shows the lowest."""
+    lines = []
+    for name, values in scores.items():
+        lowest = sorted(values, key=values.__getitem__)[:DOMAINS_TO_SHOW]
+        shown = "  ".join(f"{domain} {value:.2f}" for domain, value in values.items() if domain in lowest)
+        lines.append(f"  {name}{'' if len(lowest) == len(values) else ', lowest'}: {shown}")
+    return "\n".join(lines)
 
 
 def _describe_failure(loss: str, run: Run) -> str:

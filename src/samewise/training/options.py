@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
 from samewise.errors import SamewiseError
@@ -15,6 +15,9 @@ Precision = Literal["bf16", "float32"]
 SMALLEST_SIDE, LARGEST_SIDE = 16, 1024
 DEFAULT_MINUTES = 10.0
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
+BASES = "default", "plain", "paper"
+BASELINES = "concat", "tgan", "cogan"  # which have no flow and no mask
+METHODS = *BASELINES, "sigmoid-mask"
 
 
 def parse_size(size: object) -> tuple[int, int]:
@@ -24,6 +27,23 @@ def parse_size(size: object) -> tuple[int, int]:
     if len(sides) not in (1, 2) or not all(SMALLEST_SIDE <= side <= LARGEST_SIDE for side in sides):
         raise ValueError(f"give one side, or HEIGHTxWIDTH, from {SMALLEST_SIDE} to {LARGEST_SIDE} pixels")
     return sides[0], sides[-1]
+
+
+def split_recipe(recipe: str) -> tuple[str, str]:
+    """The base and the method of BASE, BASE+METHOD or METHOD. A method alone is as published, on the paper's base."""
+    match recipe.split("+"):
+        case [base] if base in BASES:
+            return base, "flow"
+        case [method] if method in METHODS:
+            return "paper", method
+        case [base, method] if base in BASES and method in METHODS:
+            return base, method
+    raise ValueError(f"give a base ({', '.join(BASES)}), a method ({', '.join(METHODS)}) or BASE+METHOD")
+
+
+def _known(recipe: str) -> str:
+    split_recipe(recipe)
+    return recipe
 
 
 Size = Annotated[tuple[int, int], BeforeValidator(parse_size)]
@@ -38,16 +58,27 @@ class Options:
     images: Annotated[int, Field(gt=0)] | None = None
     size: Size | None = None
     seed: Seed = 0
-    recipe: Literal["default", "paper"] = "default"
+    recipe: Annotated[str, AfterValidator(_known)] = "default"
     width: Annotated[int, Field(ge=4, le=512)] | None = None
     batch: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] | None = None
     device: Device | None = None
     precision: Precision | None = None
+    sparsity: Annotated[float, Field(ge=0)] | None = None
+    style_dimension: Annotated[int, Field(ge=1, le=512)] | None = None
 
     @model_validator(mode="after")
     def _has_one_budget(self) -> "Options":
         if self.minutes and self.images:
             raise ValueError("give a budget in minutes or in images, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _has_the_mask_that_it_sets(self) -> "Options":
+        method = split_recipe(self.recipe)[1]
+        if self.style_dimension and (method != "flow" or self.sparsity is not None):
+            raise ValueError("a fixed style dimension replaces the learnt mask, so give no method and no sparsity")
+        if self.sparsity is not None and method in BASELINES:
+            raise ValueError(f"{method} has no mask, so give no sparsity")
         return self
 
     @property

@@ -44,6 +44,7 @@ class Run:
         self.state = folder / "state.safetensors"
         self.log = folder / "log.jsonl"
         self.previews = folder / "previews"
+        self.report = folder / "report.html"
         self.lock = folder / ".lock"
 
     def require_new(self) -> None:
@@ -81,6 +82,10 @@ class Run:
     def append_log(self, record: dict[str, Any]) -> None:
         with self.log.open("a") as file:
             file.write(json.dumps(record) + "\n")
+
+    def read_log(self) -> list[dict[str, Any]]:
+        """Whole lines only, since a trainer may be writing the last."""
+        return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]] if self.log.exists() else []
 
     def rewind_log(self, length: int) -> None:
         """Drop what was logged after the state that training goes on from."""

@@ -15,6 +15,8 @@ from samewise.layers.upload import upload
 from samewise.training.optimiser import Losses
 from samewise.training.options import Device, Options, Size
 
+Scores = dict[str, dict[str, float]]  # by name, then by domain
+
 
 @dataclass(frozen=True)
 class Step:
@@ -69,6 +71,10 @@ class Trainee(nn.Module, ABC):
     @abstractmethod
     def status(self) -> dict[str, float]:
         """Figures other than losses, for the log and the progress display."""
+
+    @abstractmethod
+    def scores(self) -> Scores:
+        """Cheap measures of the model so far, for which higher is better. They must not change what training does."""
 
     @abstractmethod
     def write_model(self, path: Path) -> None: ...

@@ -1,0 +1,55 @@
+"""A run as one HTML page that needs no other file and no network."""
+
+import base64
+from dataclasses import asdict
+from importlib.resources import files
+from typing import Any
+
+import imagecodecs
+import jinja2
+
+from samewise.data.pixel_format import eight_bit
+from samewise.evaluation import charts, table
+from samewise.evaluation.evaluate import Evaluation
+from samewise.generator.model import Generator
+from samewise.training.budget import Position
+from samewise.training.run import Run
+
+LEADING_CURVES = {
+    "alignment": "Edges shared with the rest of the tuple: 0 is chance, 1 is all.",
+    "variety": "Pixel spread over the real images': 1 is right, 0 is collapse.",
+    "style_dimension": "Latents that the mask leaves open to the domain.",
+}
+
+
+def render(run: Run, model: Generator, evaluation: Evaluation) -> str:
+    log, config, points = run.read_log(), run.read_config(), evaluation.findings.points
+    colours = dict(zip(model.domains, charts.palette(len(model.domains)), strict=True))
+    keys = dict.fromkeys(key for record in log for key in record if key not in (*asdict(Position()), "skipped"))
+    curves = {key: charts.curve(log, key, colours) for key in keys if not key.endswith("_gradient")}
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["embedded"] = lambda content, kind: (
+        f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    )
+    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
+        name=run.folder.resolve().name,
+        options=config.options,
+        position=log[-1] if log else None,
+        facts=model.inspect(),
+        colours=colours,
+        tuples=_tuples(model),
+        table=table.rows(evaluation.result),
+        remarks=table.remarks(evaluation.result),
+        leading={key: (curves.pop(key), caption) for key, caption in LEADING_CURVES.items() if key in curves},
+        curves=curves,
+        embeddings=charts.embeddings(list(points.values()), [colours[domain] for domain in points]),
+    )
+
+
+def _tuples(model: Generator) -> dict[str, list[Any]]:
+    """For each domain, PNGs of the first tuples of seed 0."""
+    scale = model.description.pixels
+    return {
+        domain: [imagecodecs.png_encode(eight_bit(scale.channels).restore(scale.normalise(image))) for image in images]
+        for domain, images in model.sample(14 if max(model.size) <= 64 else 6).items()
+    }

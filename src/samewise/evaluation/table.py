@@ -1,0 +1,62 @@
+"""An evaluation's result in words, for the terminal and the report alike."""
+
+from typing import Any
+
+OVERALL = "Overall"
+
+
+def rows(result: dict[str, Any]) -> list[list[str]]:
+    """Headings, a row per domain, and their mean."""
+    labels = {
+        "frechet": _frechet_label(result),
+        "kid": "KID",
+        "precision": "Precision",
+        "recall": "Recall",
+        "lpips": "LPIPS",
+        "dipd": "DIPD",
+        "counterpart_error": "Error",
+    }
+    keys = [key for key in labels if key in result]
+    body = [[name, *(_cell(own, key) for key in keys)] for name, own in [*result["domains"].items(), (OVERALL, result)]]
+    return [["Domain", *(labels[key] for key in keys)], *body]
+
+
+def remarks(result: dict[str, Any]) -> list[str]:
+    """The scores that no single domain has, what to compare the others with, and the protocol."""
+    label, protocol = _frechet_label(result), result["protocol"]
+    features, (height, width) = protocol["features"], protocol["size"]
+    sentences = {
+        "pooled_frechet": f"{label} of all domains pooled: {{:.2f}}.",
+        "joint_frechet": f"Joint-{label} against {protocol['joint_tuples']:,} true tuples: {{:.2f}}.",
+        "lpips_real": "LPIPS is the variety within a domain; real images have {:.3f}.",
+        "dipd_unrelated": "DIPD is the distance within a tuple; unrelated images have {:.3f}.",
+        "dipd_true": "True tuples have a DIPD of {:.3f}.",
+        "counterpart_error": "Error is against a test image's true counterpart; 0 is exact and 1 is chance.",
+        "projection_error": "Finding the test image itself in the model leaves an error of {:.3f}.",
+    }
+    return [
+        *(sentence.format(result[key]) for key, sentence in sentences.items() if key in result),
+        f"Protocol: {_counts(protocol['generated'])} generated and {_counts(protocol['real'])} real images a domain, "
+        f"at {height}x{width}; seed {protocol['seed']}; features of {features['network']} ({features['weights']}) "
+        f"at {features['input'][0]}x{features['input'][1]}, {features['resizing']}.",
+        *([] if features["standard_fid"] else ["These distances do not compare with published FID."]),
+        *result["notes"],
+    ]
+
+
+def _frechet_label(result: dict[str, Any]) -> str:
+    return "FID" if result["protocol"]["features"]["standard_fid"] else "Frechet"
+
+
+def _cell(scores: dict[str, Any], key: str) -> str:
+    if key not in scores:
+        return ""
+    if key == "kid":
+        decimals = 4 if scores["kid_error"] < 0.01 else 2
+        return f"{scores['kid']:.{decimals}f} ±{scores['kid_error']:.{decimals}f}"
+    return f"{scores[key]:.{2 if key == 'frechet' else 3}f}"
+
+
+def _counts(counts: dict[str, int]) -> str:
+    fewest, most = min(counts.values()), max(counts.values())
+    return f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
