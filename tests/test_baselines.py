@@ -35,7 +35,7 @@ def test_a_method_changes_nothing_else_of_its_base(base, method):
 
 
 @pytest.mark.parametrize("recipe", ["concat", "tgan", "cogan", "default+concat", "plain+sigmoid-mask"])
-def test_each_trains_opens_and_tells_domains_apart(recipe, squares, tmp_path, capsys):
+def test_each_trains_opens_and_lets_the_domain_reach_the_image(recipe, squares, tmp_path, capsys):
     tuples = samewise.train("generator", squares, tmp_path, images=48, recipe=recipe, **TINY).sample(2, truncation=0.7)
     assert not np.array_equal(tuples["green"], tuples["red"])
     main(["inspect", str(tmp_path)])
@@ -75,12 +75,17 @@ def test_cogan_shares_all_but_the_last_block_and_routes_each_image_to_its_own():
 @pytest.mark.parametrize("base", ["default", "plain"])
 def test_a_fixed_style_dimension_stays_as_given(base, squares, tmp_path):
     model = samewise.train("generator", squares, tmp_path, images=48, recipe=base, style_dimension=3, **TINY)
-    assert model.inspect()["mask"] == [1, 1, 1]
+    model.network.latent.gates.zero_()
+    eps = torch.randn(1, model.inspect()["latent_dimension"]).expand(2, -1)
+    first, second = model.network.latent(eps, torch.arange(2))
+    assert (first != second).nonzero().flatten().tolist() == [0, 1, 2]
+    assert not torch.allclose(*render(model.network, [0, 1]), atol=1e-4)
 
 
-def test_a_style_dimension_beyond_the_latents_is_refused():
-    with pytest.raises(SamewiseError, match="at most 32"):
-        settings(recipe="plain", style_dimension=33)
+@pytest.mark.parametrize("dimension", [1, 33])
+def test_a_style_dimension_that_the_recipe_cannot_carry_is_refused(dimension):
+    with pytest.raises(SamewiseError, match="from 2 to 32"):
+        settings(recipe="plain", style_dimension=dimension)
 
 
 def test_sparsity_closes_the_mask_and_zero_does_not(squares, tmp_path):

@@ -60,6 +60,7 @@ def contents(folder):
         "\ufeff" + KAGGLE.replace(",", ";") + ";;;;;;\n",
         KAGGLE.replace("-1", "0"),
         KAGGLE.removeprefix("image_id"),
+        "".join(f"{number or ''},{line}\n" for number, line in enumerate(KAGGLE.replace("-1", "-1.0").splitlines())),
     ],
 )
 def test_each_face_goes_to_its_rarest_domain_and_official_split(celeba, tmp_path, table):
@@ -95,7 +96,7 @@ def test_any_attributes_make_domains(celeba, tmp_path, attributes, expected):
 @pytest.mark.parametrize(
     ("table", "attributes", "message"),
     [
-        (ORIGINAL.encode(), "Blonde", "no attribute 'Blonde'.*Blond_Hair"),
+        (ORIGINAL.encode(), "Blonde", "no column 'Blonde'.*Blond_Hair"),
         (ORIGINAL.encode(), "Mustache+not_Male", "No training face"),
         (ORIGINAL.encode()[:-8], "Male", "Line 11"),
         (ORIGINAL.encode("utf-16"), "Male", "UTF-8"),

@@ -49,6 +49,7 @@ def local(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
     monkeypatch.setattr(scorer, "PERCEIVED", 8)
+    monkeypatch.setattr(counterparts, "FEWEST_TO_PROJECT", 8)
     monkeypatch.setattr(counterparts, "MOST_TO_PROJECT", 8)
 
 
@@ -65,6 +66,7 @@ def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("blocks")
     write_blocks(folder / "train", (1, 2))
     write_blocks(folder / "test", (3, 3))
+    write_blocks(folder / "val", (10, 11))  # not pairs, and so to be left out
     return folder
 
 
@@ -104,6 +106,20 @@ def test_translations_into_one_domain_are_compared_with_their_counterparts(data,
     assert list(result["domains"]) == ["red"]
     assert "dipd" not in result
     assert any("green" in note for note in result["notes"])
+
+
+def test_a_domain_whose_translations_failed_still_counts(data, local, tmp_path):
+    result = samewise.evaluate(write_blocks(tmp_path, (3, 12)), data, **local)
+    assert result["domains"]["green"]["counterpart_error"] == 0
+    assert result["counterpart_error"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_domains_may_have_unequal_counts(data, local, tmp_path, monkeypatch):
+    monkeypatch.setattr(scorer, "PERCEIVED", 12)
+    for path in sorted((write_blocks(tmp_path, (4, 4), 13) / "green").iterdir())[9:]:
+        path.unlink()
+    protocol = samewise.evaluate(tmp_path, data, **local)["protocol"]
+    assert (protocol["generated"], protocol["dipd_tuples"], protocol["joint_tuples"]) == ({"green": 9, "red": 13}, 8, 9)
 
 
 def test_numbered_test_images_that_are_not_pairs_give_no_true_tuples(local, tmp_path):
@@ -167,7 +183,7 @@ def test_the_command_prints_a_table_or_json_with_its_protocol(trained, squares, 
     assert protocol["features"]["sha256"] == hashlib.sha256(local["weights"].read_bytes()).hexdigest()
     main(arguments)
     overall = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("Overall"))
-    assert overall.split()[1] == f"{result['frechet']:.2f}"
+    assert overall.split()[2] == f"{result['frechet']:.2f}"
 
 
 def test_only_the_standard_weights_give_fid(local, tmp_path, monkeypatch):
@@ -261,7 +277,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(local, tmp_path):
     samewise.train("generator", images, tmp_path / "<i>run", images=64, **TINY)
     path = samewise.report(tmp_path / "<i>run", count=8, **local)
     page = Page(path)
-    assert {*names, "<i>run", "Overall", "Style dimension", "Alignment", "Variety", "Generated"} <= set(page.text)
+    assert {*names, "<i>run", table.OVERALL, "Style dimension", "Alignment", "Variety", "Generated"} <= set(page.text)
     assert not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
     assert all(attributes["src"].startswith("data:image/") for tag, attributes in page.tags if tag == "img")
     assert str(tmp_path) not in path.read_text("utf-8")

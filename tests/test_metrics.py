@@ -102,6 +102,11 @@ def test_relatedness_needs_no_likeness_and_is_lost_by_shuffling():
     assert not metrics.are_related(first, torch.ones(60, 3))
 
 
+def test_sets_that_are_only_sorted_alike_are_seldom_taken_for_pairs():
+    kinds = torch.eye(2).repeat_interleave(150, 0).repeat(1, 4)
+    assert sum(metrics.are_related(*(0.6 * kinds + torch.randn(2, 300, 8))) for _ in range(20)) <= 6
+
+
 @pytest.mark.parametrize("shift", [0, 1])
 def test_dipd_is_the_mean_squared_difference_from_the_other_domains(shift):
     layouts = [torch.randn(6, 10) * scale for scale in (1, 2, 3)]

@@ -20,7 +20,7 @@ from pydantic import TypeAdapter
 from samewise import files
 from samewise.data.decode import Pixels, Size
 from samewise.data.images import Domain, ImageSet, Summary
-from samewise.data.layout import Layout, find_layout, match_names
+from samewise.data.layout import Layout, find_layout, match_names, test_split
 from samewise.data.pixel_format import PixelFormat, eight_bit
 from samewise.data.shards import Decoded, Shard, decode_all, fingerprint, typical_size
 from samewise.data.source import Entry, Source
@@ -44,13 +44,15 @@ def load_images(path: Path, size: Size | Callable[[Size], Size]) -> ImageSet:
         return _with_the_rest(_load(source, layout.domains, size, _home("images", path, size)), layout)
 
 
-def load_test_pairs(path: Path, size: Size, domains: list[str]) -> ImageSet | None:
-    """The held-out images that have a namesake in each of `domains`, if there are any."""
+def load_test_pairs(path: Path, size: Size, domains: list[str]) -> ImageSet:
+    """The test images, or else the validation images, that have a namesake in each of `domains`."""
     with Source(path) as source:
-        held_out = find_layout(source.entries(), path).held_out
+        held_out = test_split(find_layout(source.entries(), path))
         matches = match_names({domain: [entry.name for entry in held_out.get(domain, [])] for domain in domains})
         paired = {domain: [held_out[domain][n] for n in positions] for domain, positions in matches.items()}
-        return _load(source, paired, size, _home("test", path, size)) if all(paired.values()) else None
+        if not all(paired.values()):
+            raise SamewiseError("No test image has a namesake in every domain.")
+        return _load(source, paired, size, _home("test", path, size, *domains))
 
 
 @contextmanager
@@ -67,8 +69,8 @@ def _typical_size(source: Source, layout: Layout) -> Size:
     return typical
 
 
-def _home(part: str, path: Path, size: Size) -> Path:
-    key = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
+def _home(part: str, path: Path, size: Size, *domains: str) -> Path:
+    key = hashlib.sha256(os.fsencode(path.resolve().joinpath(*domains))).hexdigest()[:16]
     home = cache_root() / f"{part}-{DECODER_VERSION}-{key}-{size[0]}x{size[1]}"
     home.mkdir(mode=0o700, exist_ok=True)  # it holds the user's pictures
     return home

@@ -1,6 +1,7 @@
 """Domains from the attributes of CelebA (Liu, Luo, Wang and Tang), out of a copy that the user has."""
 
 import re
+import shutil
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -16,6 +17,7 @@ CELEBA5 = "Black_Hair,Blond_Hair,Eyeglasses,Mustache,Pale_Skin"
 TABLE = re.compile(r"list_attr_celeba\.(txt|csv)", re.IGNORECASE)
 NUMBER = re.compile(r"(?<!\d)(\d{6})\.\w+$")
 LAST_TRAIN, LAST_VAL = 162_770, 182_637  # the official partition, which keeps each person in one split
+VALUES, OTHER = {"1": 1, "0": 0, "-1": 0}, 2
 Flags = NDArray[np.bool_]
 
 
@@ -41,7 +43,7 @@ def write_celeba(out: Path, path: Path, attributes: str) -> None:
 
 
 def _read_table(source: Source, entries: list[Entry]) -> tuple[list[int], dict[str, Flags]]:
-    """The original's columns are split by spaces, and Kaggle's by commas under a heading for the file name."""
+    """The original has spaces and no heading over the file names. Kaggle's has commas, and that heading."""
     entry = next((entry for entry in entries if TABLE.fullmatch(PurePosixPath(entry.name).name)), None)
     if entry is None:
         raise SamewiseError(f"{source.path} has no list_attr_celeba.txt or .csv; put CelebA's attributes inside it.")
@@ -52,22 +54,23 @@ def _read_table(source: Source, entries: list[Entry]) -> tuple[list[int], dict[s
             raise SamewiseError(f"{entry.name} is not UTF-8 text; save it as UTF-8.") from None
     rows = ((number, re.findall(r'[^\s,;"]+', line)) for number, line in enumerate(lines, 1))
     rows = ((number, cells) for number, cells in rows if len(cells) > 1)  # the original starts with its count
-    headings, flags = next(rows, (0, []))[1], bytearray()
+    headings, values = next(rows, (0, []))[1], bytearray()
     numbers: list[int] = []
-    for line, (name, *values) in rows:
-        if not numbers and len(headings) > len(values):
-            headings = headings[1:]
-        if len(values) != len(headings) or not {"1", "0", "-1"}.issuperset(values) or not NUMBER.search(name):
+    for line, cells in rows:
+        if not numbers and len(cells) == len(headings) + 1:
+            headings.insert(0, "")
+        name = next(filter(None, map(NUMBER.search, cells)), None)
+        if not name or len(cells) != len(headings):
             raise SamewiseError(
-                f"Line {line} of {entry.name} is not a name like 000001.jpg and {len(headings)} values of 1 or -1; "
+                f"Line {line} of {entry.name} needs a name like 000001.jpg and a value under each heading; "
                 "repair it or fetch the table again."
             )
-        numbers.append(int(NUMBER.findall(name)[0]))
-        flags.extend(value == "1" for value in values)
+        numbers.append(int(name[1]))
+        values.extend(VALUES.get(cell.removesuffix(".0"), OTHER) for cell in cells)
     if not numbers:
         raise SamewiseError(f"{entry.name} has no rows; fetch the table again.")
-    table = np.frombuffer(flags, np.bool_).reshape(len(numbers), len(headings))
-    return numbers, dict(zip(headings, table.T, strict=True))
+    columns = zip(headings, np.frombuffer(values, np.uint8).reshape(len(numbers), -1).T, strict=True)
+    return numbers, {heading: column == 1 for heading, column in columns if heading and OTHER not in column}
 
 
 def _domains(attributes: str, columns: dict[str, Flags]) -> dict[str, Flags]:
@@ -77,7 +80,9 @@ def _domains(attributes: str, columns: dict[str, Flags]) -> dict[str, Flags]:
     for domain in attributes.split(","):
         words = [word.strip() for word in domain.split("+")]
         if unknown := [word for word in words if word.lower() not in known]:
-            raise SamewiseError(f"CelebA has no attribute {unknown[0]!r}; choose from {', '.join(columns)}.")
+            raise SamewiseError(
+                f"The table has no column {unknown[0]!r} with only 1 and -1; it has {', '.join(columns) or 'none'}."
+            )
         names, flags = zip(*(known[word.lower()] for word in words), strict=True)
         fits["+".join(names)] = np.logical_and.reduce(flags)
     if len(fits) == 1:
@@ -103,7 +108,12 @@ def _copy(out: Path, source: Source, faces: dict[int, Entry], numbers: list[int]
             raise SamewiseError(f"No training face is left for {domain}; choose other attributes.")
         chosen |= dict.fromkeys(own, domain)
         free &= ~fits[domain]
+    staging = out / ".partial"  # hidden, so that half a set is never taken for a whole one
+    shutil.rmtree(staging, ignore_errors=True)
     for number, domain in track(chosen.items(), len(chosen), "Copying faces"):
         split = "train" if number <= LAST_TRAIN else "val" if number <= LAST_VAL else "test"
         with source.open(faces[number]) as file:
-            files.write(out / split / domain / PurePosixPath(faces[number].name).name, file.read(), durable=False)
+            files.write(staging / split / domain / PurePosixPath(faces[number].name).name, file.read(), durable=False)
+    for folder in sorted(staging.iterdir(), key=lambda folder: folder.name == "train"):
+        folder.rename(out / folder.name)
+    staging.rmdir()

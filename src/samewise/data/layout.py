@@ -77,6 +77,16 @@ def find_layout(entries: list[Entry], origin: Path, *, single: bool = False) -> 
     return Layout(dict(sorted(domains.items())), held_out, skipped)
 
 
+def test_split(layout: Layout) -> dict[str, list[Entry]]:
+    """The held-out images without the validation images, unless those are all there is."""
+
+    def is_test(entry: Entry) -> bool:
+        splits = [folder for folder in entry.name.split("/")[:-1] if _split(folder)[0] == HELD_OUT]
+        return splits[-1].lower().startswith("test")
+
+    return {domain: list(filter(is_test, entries)) or entries for domain, entries in layout.held_out.items()}
+
+
 def match_names(names: dict[str, list[str]]) -> dict[str, list[int]]:
     """For each domain, the positions of the files that have one namesake in every other domain, in matching order."""
     positions = {}

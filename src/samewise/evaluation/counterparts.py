@@ -14,6 +14,7 @@ from torch import Tensor
 from samewise.data.images import ImageSet
 from samewise.data.layout import match_names
 from samewise.data.pixel_format import PixelFormat
+from samewise.evaluation.findings import Findings
 from samewise.evaluation.metrics import ROWS_TO_TEST, are_related
 from samewise.evaluation.options import FEWEST_IMAGES
 from samewise.evaluation.samples import Sample, from_rows
@@ -22,16 +23,15 @@ from samewise.generator.projection import project, show
 from samewise.progress import track
 
 PIXELS_TO_PROJECT = 2**19
-MOST_TO_PROJECT = 128
+FEWEST_TO_PROJECT, MOST_TO_PROJECT = 32, 128
 PIXELS_PER_PASS = 2**16
 TINY = 1e-6
-Errors = dict[str, dict[str, float]]  # by domain, then by name
 
 
-def of_model(model: Generator, true: Sample) -> Errors:
+def of_model(model: Generator, true: Sample, findings: Findings) -> None:
     """Find each test image in the model, with domains taking turns as the source, and compare the other members."""
     area, domains = model.size[0] * model.size[1], list(true.counts)
-    count = min(max(min(PIXELS_TO_PROJECT // area, MOST_TO_PROJECT), 2 * len(domains)), true.tuples)
+    count = min(max(min(PIXELS_TO_PROJECT // area, MOST_TO_PROJECT), 2 * len(domains), FEWEST_TO_PROJECT), true.tuples)
     per_pass, own_scale = max(PIXELS_PER_PASS // area, 1), model.description.pixels
     tests = {domain: next(true.batches(domain, count)) for domain in domains}
     errors = torch.zeros(len(domains), count)
@@ -43,31 +43,38 @@ def of_model(model: Generator, true: Sample) -> Errors:
         for row, target in enumerate(domains):
             shown = torch.cat([show(model.network, some, model.domains.index(target)) for some in eps.split(per_pass)])
             errors[row, own] = _distances(_rescale(shown.clamp(-1, 1).cpu(), own_scale, true.scale), tests[target][own])
-    found: Errors = {}
+    found = {}
     for number, domain in enumerate(domains):
         chance = _distances(tests[domain], tests[domain].roll(1, 0)).mean()
         shares, own = errors[number] / chance.clamp(min=TINY), sources == number
         found[domain] = {"counterpart_error": float(shares[~own].mean())}
         if own.any():
             found[domain]["projection_error"] = float(shares[own].mean())
-    return found
+    findings.counts["counterparts"] = count
+    findings.add(found)
 
 
-def of_folder(folder: ImageSet, test: ImageSet, domains: list[str], scale: PixelFormat) -> Errors:
+def of_folder(folder: ImageSet, test: ImageSet, real: Sample, findings: Findings) -> None:
     """Compare files with the test images of the same name, unless only the names agree, as numbers often do."""
-    found: Errors = {}
-    for domain in domains:
-        sides = {"made": folder, "true": test}
+    pairs, sides = {}, {"made": folder, "true": test}
+    for domain in real.counts:
         names = {side: [Path(images.names[row]).name for row in images.rows[domain]] for side, images in sides.items()}
         rows = {side: [sides[side].rows[domain][n] for n in own] for side, own in match_names(names).items()}
-        if len(rows["made"]) < FEWEST_IMAGES:
-            continue
-        made, true = (from_rows(sides[side], {domain: own}, 0, scale, keep=False) for side, own in rows.items())
-        if are_related(_thumbnails(made, domain), _thumbnails(true, domain)):
-            pairs = zip(made.batches(domain, 1), true.batches(domain, 1), strict=True)
-            chance = fmean(float(_distances(*pair)) for pair in pairwise(true.batches(domain, 1)))
-            found[domain] = {"counterpart_error": fmean(float(_distances(*pair)) for pair in pairs) / max(chance, TINY)}
-    return found
+        if len(rows["made"]) >= FEWEST_IMAGES:
+            pairs[domain] = [from_rows(sides[side], {domain: rows[side]}, 0, real.scale, keep=False) for side in sides]
+    if len(pairs) < len(real.counts) or not any(
+        are_related(*(_thumbnails(side, domain) for side in pair)) for domain, pair in pairs.items()
+    ):
+        findings.notes.append("The files are not translations of the test images, so they have no true counterparts.")
+        return
+    findings.counts["counterparts"] = min(made.counts[domain] for domain, (made, _) in pairs.items())
+    findings.add({domain: {"counterpart_error": _error(domain, *pair)} for domain, pair in pairs.items()})
+
+
+def _error(domain: str, made: Sample, true: Sample) -> float:
+    chance = fmean(float(_distances(*pair)) for pair in pairwise(true.batches(domain, 1)))
+    pairs = zip(made.batches(domain, 1), true.batches(domain, 1), strict=True)
+    return fmean(float(_distances(*pair)) for pair in pairs) / max(chance, TINY)
 
 
 def _thumbnails(sample: Sample, domain: str) -> Tensor:

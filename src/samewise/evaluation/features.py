@@ -68,6 +68,7 @@ class FeatureNetwork:
             **weights.describe(),
             "input": list(self.input),
             "resizing": design.resizing,
+            "standard_fid": self.is_standard,
         }
 
     def __call__(self, images: Tensor) -> Tensor:

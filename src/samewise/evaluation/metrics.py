@@ -121,12 +121,16 @@ def coverage(points: Tensor, reference: Tensor) -> float:
 
 
 def are_related(first: Tensor, second: Tensor) -> bool:
-    """Whether rows that are alike in `first` are also alike in `second`, more than after any of many shuffles."""
+    """Whether rows that are alike in `first` are also alike in `second`, more than after any of many shuffles.
+
+    Small shifts count as shuffles, since two sets that are merely sorted by kind survive those.
+    """
 
     def similarities(features: Tensor) -> Tensor:
         directions = F.normalize(features[:ROWS_TO_TEST] - features[:ROWS_TO_TEST].mean(0))
         return (directions @ directions.T).fill_diagonal_(0)
 
     a, b, rng = similarities(first), similarities(second), torch.Generator().manual_seed(0)
-    orders = (torch.randperm(len(a), generator=rng) for _ in range(SHUFFLES))
+    orders = [torch.randperm(len(a), generator=rng) for _ in range(SHUFFLES)]
+    orders += [torch.arange(len(a)).roll(sign * shift) for shift in range(1, 8) for sign in (1, -1)]
     return all((a * b).sum() > (a * b[order][:, order]).sum() for order in orders)

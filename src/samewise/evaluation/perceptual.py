@@ -13,7 +13,7 @@ from samewise.data.decode import Size
 from samewise.evaluation.features import imagenet_input, within
 from samewise.evaluation.weights import Weights
 
-ORIGIN = "timm/vgg16.tv_in1k"
+VGG_ORIGIN = "timm/vgg16.tv_in1k"
 TAPS = 3, 8, 15, 22, 29  # the last activation of each block
 LONGEST_INPUT = 256
 

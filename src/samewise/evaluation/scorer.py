@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from statistics import fmean
 
 import torch
@@ -12,11 +11,16 @@ from torch import Tensor
 
 from samewise import files
 from samewise.data.cache import cache_root
+from samewise.data.decode import Size
 from samewise.evaluation import metrics
-from samewise.evaluation.features import FeatureNetwork
-from samewise.evaluation.perceptual import Vgg, dipd
+from samewise.evaluation.features import DESIGNS, FeatureNetwork
+from samewise.evaluation.findings import Findings
+from samewise.evaluation.options import EvaluationOptions
+from samewise.evaluation.perceptual import VGG_ORIGIN, Vgg, dipd
 from samewise.evaluation.samples import Sample
+from samewise.evaluation.weights import Weights
 from samewise.progress import track
+from samewise.training.machine import choose_device
 
 FEATURES_VERSION = 1  # raise it when an image would get other features
 PIXELS_PER_PASS = 2**17
@@ -24,26 +28,19 @@ PERCEIVED = 100  # images of each domain that go through VGG
 POINTS = 700  # of each side, over all domains, kept for a plot
 
 
-@dataclass
-class Findings:
-    overall: dict[str, float] = field(default_factory=dict)
-    domains: dict[str, dict[str, float]] = field(default_factory=dict)
-    points: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)  # generated and real features
-    notes: list[str] = field(default_factory=list)
-
-    def add(self, scores: dict[str, dict[str, float]]) -> None:
-        """Each overall score is the mean of the domains that have it."""
-        for domain, own in scores.items():
-            self.domains.setdefault(domain, {}).update(own)
-        for name in dict.fromkeys(name for own in scores.values() for name in own):
-            self.overall[name] = fmean(own[name] for own in scores.values() if name in own)
-
-
 class Scorer:
-    def __init__(self, network: FeatureNetwork, vgg: Vgg) -> None:
-        self.network, self.vgg = network, vgg
+    """Holds the networks, and adds what it measures to `findings`."""
 
-    def marginals(self, generated: Sample, real: Sample, keep: int, findings: Findings) -> list[Tensor]:
+    def __init__(self, options: EvaluationOptions, size: Size, findings: Findings) -> None:
+        name, device, self.findings = options.features, choose_device(options.device), findings
+        weights = Weights.find(DESIGNS[name].origin, options.weights, "--weights")
+        self.network = FeatureNetwork(name, weights, size, device)
+        self.vgg = Vgg(Weights.find(VGG_ORIGIN, options.vgg_weights, "--vgg-weights"), size, device)
+        self.protocol = {"features": self.network.protocol, "perceptual": self.vgg.protocol, "device": device}
+        if name == "fid" and not self.network.is_standard:
+            findings.notes.append("These are not the standard Inception weights, so no figure is labelled FID.")
+
+    def marginals(self, generated: Sample, real: Sample, keep: int) -> list[Tensor]:
         """Adds the scores of single domains. Returns the first `keep` generated features of each."""
         scores, kept, pools = {}, [], (metrics.Pool(), metrics.Pool())
         for domain in generated.counts:
@@ -60,16 +57,18 @@ class Scorer:
                 "recall": metrics.coverage(true, made),
             }
             shown = max(POINTS // len(generated.counts), 2)
-            findings.points[domain] = made[:shown].clone(), true[:shown].clone()
+            self.findings.points[domain] = made[:shown].clone(), true[:shown].clone()
             kept.append(made[:keep].clone())
         # The mean of the domains' error bars is an upper bound: members of tuples err together.
-        findings.add(scores)
-        findings.overall["pooled_frechet"] = metrics.frechet(*(pool.moments() for pool in pools))
+        self.findings.add(scores)
+        pooled = metrics.frechet(*(pool.moments() for pool in pools))
+        self.findings.overall |= {"pooled_frechet": pooled} | ({"fid": pooled} if self.network.is_standard else {})
         return kept
 
-    def perceptual(self, generated: Sample, real: Sample, tuples: int, findings: Findings) -> None:
-        """Adds LPIPS diversity and, if there are `tuples`, DIPD."""
-        scores, layouts = {}, []
+    def perceptual(self, generated: Sample, real: Sample) -> None:
+        """Adds LPIPS diversity and, if there are tuples, DIPD."""
+        scores, layouts, tuples = {}, [], _perceived(generated.tuples)
+        self.findings.counts |= {"lpips_images": _perceived(min(generated.counts.values())), "dipd_tuples": tuples}
         for domain in generated.counts:
             made = self.vgg.perceive(self._pairs(generated, domain))
             true = _cached(real, domain, self.vgg.protocol, lambda d: self.vgg.perceive(self._pairs(real, d)).lpips)
@@ -78,15 +77,20 @@ class Scorer:
         if tuples:
             for own, together, apart in zip(scores.values(), dipd(layouts), dipd(layouts, shift=1), strict=True):
                 own |= {"dipd": together, "dipd_unrelated": apart}
-        findings.add(scores)
+        self.findings.add(scores)
 
-    def true_dipd(self, true: Sample) -> float:
-        """What DIPD would be if the tuples were exact, since it is not blind to the domain."""
+    def joint(self, generated: list[Tensor], true: Sample, count: int) -> None:
+        """Adds the distance between `count` tuples a side, and the DIPD of true ones, which is not zero."""
 
         def layouts(domain: str) -> Tensor:
             return self.vgg.perceive(self._pairs(true, domain)).layouts
 
-        return fmean(dipd([_cached(true, domain, ("layouts", self.vgg.protocol), layouts) for domain in true.counts]))
+        features = [self.features(true, domain, "test")[:count] for domain in true.counts]
+        self.findings.counts["joint_tuples"] = count
+        self.findings.overall |= {
+            "joint_frechet": metrics.joint_frechet([own[:count] for own in generated], features),
+            "dipd_true": fmean(dipd([_cached(true, d, ("layouts", self.vgg.protocol), layouts) for d in true.counts])),
+        }
 
     def features(self, sample: Sample, domain: str, side: str) -> Tensor:
         def extract(domain: str) -> Tensor:
@@ -101,8 +105,12 @@ class Scorer:
         return _cached(sample, domain, self.network.protocol, extract)
 
     def _pairs(self, sample: Sample, domain: str) -> Iterator[Tensor]:
-        count, batch = min(sample.counts[domain] // 2 * 2, PERCEIVED), _batch(self.vgg.input)
+        count, batch = _perceived(sample.counts[domain]), _batch(self.vgg.input)
         return track(sample.batches(domain, batch, count), count / batch, f"{domain}, LPIPS")
+
+
+def _perceived(available: int) -> int:
+    return min(available // 2 * 2, PERCEIVED)
 
 
 def _batch(size: tuple[int, int]) -> int:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-OVERALL = "Overall"
+OVERALL = "Overall (mean)"
+PUBLISHED_COUNT = 50_000
 
 
 def rows(result: dict[str, Any]) -> list[list[str]]:
@@ -27,7 +28,7 @@ def remarks(result: dict[str, Any]) -> list[str]:
     features, (height, width) = protocol["features"], protocol["size"]
     sentences = {
         "pooled_frechet": f"{label} of all domains pooled: {{:.2f}}.",
-        "joint_frechet": f"Joint-{label} against {protocol['joint_tuples']:,} true tuples: {{:.2f}}.",
+        "joint_frechet": f"Joint-{label} against {protocol.get('joint_tuples', 0):,} true tuples: {{:.2f}}.",
         "lpips_real": "LPIPS is the variety within a domain; real images have {:.3f}.",
         "dipd_unrelated": "DIPD is the distance within a tuple; unrelated images have {:.3f}.",
         "dipd_true": "True tuples have a DIPD of {:.3f}.",
@@ -39,9 +40,17 @@ def remarks(result: dict[str, Any]) -> list[str]:
         f"Protocol: {_counts(protocol['generated'])} generated and {_counts(protocol['real'])} real images a domain, "
         f"at {height}x{width}; seed {protocol['seed']}; features of {features['network']} ({features['weights']}) "
         f"at {features['input'][0]}x{features['input'][1]}, {features['resizing']}.",
-        *([] if features["standard_fid"] else ["These distances do not compare with published FID."]),
+        *_caveat(protocol),
         *result["notes"],
     ]
+
+
+def _caveat(protocol: dict[str, Any]) -> list[str]:
+    if not protocol["features"]["standard_fid"]:
+        return ["These distances do not compare with published FID."]
+    if sum(protocol["generated"].values()) < PUBLISHED_COUNT:
+        return [f"Published FID pools {PUBLISHED_COUNT:,} generated images; fewer give a higher figure."]
+    return []
 
 
 def _frechet_label(result: dict[str, Any]) -> str:

@@ -4,7 +4,6 @@ import hashlib
 import pickle
 from dataclasses import dataclass
 from functools import cached_property
-from http.client import HTTPException
 from pathlib import Path
 from typing import Self
 
@@ -32,7 +31,7 @@ class Weights:
             return cls(local, local.name)
         try:
             return cls(_download(origin) if "://" in origin else _from_hub(origin), origin)
-        except (OSError, HTTPException, RuntimeError) as error:
+        except Exception as error:  # the HTTP clients share no other base
             raise SamewiseError(
                 f"The weights {origin} could not be downloaded ({type(error).__name__}); "
                 f"check the connection, or give a copy of them as {option}."

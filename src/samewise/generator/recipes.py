@@ -41,8 +41,11 @@ def choose_settings(size: Size, options: Options, device: Device) -> Settings:
 def _fix_style(architecture: Architecture, dimension: int) -> Architecture:
     """Content with a path of its own keeps its size. Otherwise style takes its share of the same latents."""
     latent = architecture.latent + (dimension - architecture.candidates if architecture.content else 0)
-    if dimension > latent:
-        raise SamewiseError(f"This recipe has {latent} latents; give a style dimension of at most {latent}.")
+    if not architecture.content and not 2 <= dimension <= latent:
+        raise SamewiseError(
+            f"This recipe has {latent} latents, and its rescaling leaves only the sign of a single one; "
+            f"give a style dimension from 2 to {latent}."
+        )
     return replace(architecture, method="fixed-mask", candidates=dimension, latent=latent)
 
 

@@ -22,7 +22,7 @@ from samewise.training.optimiser import Losses
 from samewise.training.options import Device, Options, Size, validated
 from samewise.training.trainee import Scores, Step, Trainee
 
-TRANSITION = 0.25, 0.5  # the shares of the budget between which TGAN becomes conditional
+TRANSITION = 0.25, 0.5  # the shares of the first phase between which TGAN becomes conditional
 
 
 class GeneratorTrainee(Trainee):
@@ -59,7 +59,7 @@ class GeneratorTrainee(Trainee):
         penalty = latent.penalty(self.settings.spared_entries) if latent else torch.zeros((), device=self.device)
         sparsity = self.settings.sparsity * penalty
         if label and self.settings.architecture.method == "tgan":
-            label.strength.fill_(np.interp(step.progress, TRANSITION, (0, 1)))
+            label.strength.fill_(np.interp(step.progress / (self.warm_share or 1), TRANSITION, (0, 1)))
         if self.warm_start and step.progress < self.warm_share:
             losses = self.warm_start.step(self.network, step, step.progress / self.warm_share, sparsity)
         else:

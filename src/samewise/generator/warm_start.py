@@ -35,7 +35,7 @@ def _start_at_mean_colour(network: Network, images: ImageSet) -> None:
     colour = np.mean([images.draw(images.draw_domains(8, 1, rng), rng).mean((0, 1, 2)) for _ in range(8)], 0)
     for layer in network.modules():
         if isinstance(layer, ToImage):
-            layer.weight *= FIRST_CONTRAST
+            layer.weight.mul_(FIRST_CONTRAST)
             layer.bias.copy_(torch.from_numpy(colour))
 
 
