@@ -45,10 +45,9 @@ def table_rows(base):
 
 
 def sweeps(base):
-    """The base's own λ is a point of the first."""
-    own = {"default": 0.15}.get(base, 0.1)
+    own = None if base == "default" else 0.1  # that point is a row of the table
     return {
-        "λ": {value: Trial(base, None if value == own else value) for value in (0, own, 1, 3, 10)},
+        "λ": {value: Trial(base, None if value == own else value) for value in (0, 0.1, 1, 3, 10)},
         "Fixed style dimension": {value: Trial(base, style_dimension=value) for value in (2, 4, 8, 16, 32)},
         "Domains": {count: Trial(base, domains=count) for count in range(2, len(COLOURS) + 1)},
     }
@@ -86,15 +85,16 @@ class Study:
     def train(self, trial, seed):
         run, options = self.folder(trial, seed), vars(trial).copy()
         if (run / "config.json").exists():
-            return samewise.resume(run)
-        data = self.data(options.pop("domains"))
-        return samewise.train("generator", data, run, images=self.images, width=self.width, seed=seed, **options)
+            samewise.resume(run)
+        else:
+            data = self.data(options.pop("domains"))
+            samewise.train("generator", data, run, images=self.images, width=self.width, seed=seed, **options)
 
     def result(self, trial, seed, domains):
         """The scores of a run on its first `domains`."""
         path = self.folder(trial, seed) / f"scores-{domains}.json"
         if not path.exists():
-            model = self.train(trial, seed)
+            model = samewise.load(path.parent)
             scores = samewise.evaluate(model, self.data(domains), count=TUPLES)
             scores |= {key: value for key, value in model.inspect().items() if key == "style_dimension"}
             scores["misalignment"] = misalignment(model.sample(TUPLES), list(COLOURS)[:domains])
@@ -132,10 +132,11 @@ def draw(path, swept):
         panel, points = axes[row, titles.index(title)], swept[base, title]
         means = [np.mean([result[COLUMNS[measure][0]] for result in results]) for results in points.values()]
         panel.plot(means, "o-", label=base)
-        own = [f"{value:g}" for value in points]
-        panel.set_xticks(range(len(own)), [own[0], "own", *own[2:]] if title == "λ" else own)
-        panel.set(xlabel=title, ylabel=measure if title == titles[0] else None, yscale="log")
+        panel.set_xticks(range(len(points)), [f"{value:g}" for value in points])
+        panel.set(xlabel=title, ylabel=measure if title == titles[0] else None)
         panel.grid(alpha=0.3)
+    for panel in axes[:, 0]:
+        panel.set_ylim(bottom=0)
     axes[0, 0].legend(title="Base")
     figure.savefig(path, dpi=90)
 
@@ -171,14 +172,13 @@ def main(
             rows |= {(base, title, x): (trial, 2 if title == "Domains" else everything) for x, trial in trials.items()}
         rows[base, "Concatenation, domains", 2] = Trial(f"{base}+concat", domains=2), 2
     runs = dict.fromkeys((trial, seed) for seed in range(seeds) for trial, _ in rows.values())
-    run_all([partial(train_only, study, *run) for run in runs], jobs)
+    run_all([partial(study.train, *run) for run in runs], jobs)
     needed = list(dict.fromkeys((trial, seed, domains) for trial, domains in rows.values() for seed in range(seeds)))
     found = dict(zip(needed, run_all([partial(study.result, *job) for job in needed], jobs), strict=True))
     results = {key: [found[trial, seed, domains] for seed in range(seeds)] for key, (trial, domains) in rows.items()}
 
-    compared = [["", "True tuples", *cells([true])]] + [
-        [*key, *cells(r)] for key, r in results.items() if len(key) == 2
-    ]
+    compared = [["", "True tuples", *cells([true])]]
+    compared += [[*key, *cells(r)] for key, r in results.items() if len(key) == 2]
     varied = [[*key, *cells(r)] for key, r in results.items() if len(key) == 3]
     text = f"{images:,} images a run, width {width}, {seeds} seed(s).\n\n"
     text += markdown_table(["Base", "Method", *COLUMNS], compared) + "\n"
@@ -188,10 +188,6 @@ def main(
         swept = {(b, title): {x: results[b, title, x] for x in xs} for b in sweep for title, xs in sweeps(b).items()}
         draw(out / "sweeps.png", swept)
     print(text)
-
-
-def train_only(study, trial, seed):
-    study.train(trial, seed)
 
 
 if __name__ == "__main__":

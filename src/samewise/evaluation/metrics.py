@@ -1,11 +1,13 @@
 """Distances between sets of features, each a (count, dimension) tensor. Memory grows with the count, not its square."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from samewise.progress import track
 
 NUMBERS_PER_PASS = 2**25
 NEIGHBOURS = 3
@@ -113,11 +115,15 @@ def coverage(points: Tensor, reference: Tensor) -> float:
 
     # Results go into place, since small tensors kept between large ones stop the allocator from reusing those.
     radii, inside = torch.empty_like(norms), 0
-    for part, radius in zip(reference.split(rows), radii.split(rows), strict=True):
+    for part, radius in zip(_passes(reference, rows), radii.split(rows), strict=True):
         radius.copy_(squared_distances(part).topk(NEIGHBOURS + 1, largest=False).values[:, -1])
-    for part in points.split(rows):
+    for part in _passes(points, rows):
         inside += int((squared_distances(part - centre).sub_(radii).amin(1) <= 0).sum())
     return inside / len(points)
+
+
+def _passes(features: Tensor, rows: int) -> Iterator[Tensor]:
+    return track(features.split(rows), len(features) / rows, "Finding neighbours")
 
 
 def are_related(first: Tensor, second: Tensor) -> bool:
