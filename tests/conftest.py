@@ -1,3 +1,4 @@
+import json
 import os
 
 import numpy as np
@@ -7,6 +8,7 @@ from hypothesis import settings
 from PIL import Image
 
 import samewise
+from samewise.training.tensor_file import read_tensors
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -31,6 +33,18 @@ def write_squares(folder, colours, count=24, size=(16, 16)):
     return folder
 
 
+def log_of(run):
+    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
+
+
+def assert_same_run(first, second):
+    assert (first / "model.safetensors").read_bytes() == (second / "model.safetensors").read_bytes()
+    states = (read_tensors(run / "state.safetensors")[0] for run in (first, second))
+    torch.testing.assert_close(*states, rtol=0, atol=0)
+    steps = [record["steps"] for record in log_of(second)]
+    assert steps == sorted(set(steps))
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["SAMEWISE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
@@ -51,4 +65,12 @@ def trained(squares, tmp_path_factory, private_cache):
     """A finished run, too short to have learnt anything."""
     run = tmp_path_factory.mktemp("trained")
     samewise.train("generator", squares, run, images=320, **TINY)
+    return run
+
+
+@pytest.fixture(scope="session")
+def translator(squares, tmp_path_factory, private_cache):
+    """A finished run that has learnt to recolour squares, from a teacher of its own."""
+    run = tmp_path_factory.mktemp("translator")
+    samewise.train("translator", squares, run, images=24_000, width=8, device="cpu")
     return run

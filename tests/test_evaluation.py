@@ -31,6 +31,7 @@ from samewise.evaluation import counterparts, features, scorer, table
 from samewise.evaluation.features import FeatureNetwork
 from samewise.evaluation.perceptual import Vgg
 from samewise.evaluation.weights import Weights
+from samewise.translator.network import Painter
 
 COLOURS = {"green": (0, 255, 0), "red": (255, 0, 0)}
 
@@ -283,3 +284,32 @@ def test_the_report_stands_alone_and_keeps_names_as_text(local, tmp_path):
     assert str(tmp_path) not in path.read_text("utf-8")
     with pytest.raises(SamewiseError, match="already exists"):
         samewise.report(tmp_path / "<i>run", path, **local)
+
+
+def test_a_translator_that_changes_nothing_keeps_content_and_misses_the_domain(translator, data, local, monkeypatch):
+    learnt = samewise.evaluate(translator, data, count=40, **local)
+    monkeypatch.setattr(Painter, "forward", lambda self, images, styles: images)
+    idle = samewise.evaluate(translator, data, count=40, **local)
+    assert list(idle["pairs"]) == ["green/red", "red/green"]
+    assert [idle[key] for key in ("dipd", "lpips", "lpips_reference")] == pytest.approx([0, 0, 0], abs=1e-4)
+    assert idle["dipd_unrelated"] > 0.01
+    assert idle["counterpart_error"] > 1 > learnt["counterpart_error"]
+    assert idle["frechet"] == pytest.approx(idle["frechet_reference"], rel=1e-3)
+    assert idle["frechet"] > 2 * learnt["frechet"]
+    assert table.rows(idle)[1][0] == "green to red"
+
+
+def test_a_translators_styles_count_as_variety(translator, data, local, monkeypatch):
+    monkeypatch.setattr(
+        Painter, "forward", lambda self, images, styles: images * (1e4 * styles[:, :1, None, None]).sin()
+    )
+    scores = samewise.evaluate(translator, data, count=400, **local)
+    assert min(scores["lpips"], scores["lpips_reference"]) > 0.01
+    assert scores["protocol"]["generated"] == {"green": 400, "red": 400}
+    assert scores["protocol"]["inputs"] == 40
+
+
+def test_a_translators_report_shows_its_inputs_and_says_when_they_were_trained_on(translator, local, tmp_path):
+    page = Page(samewise.report(translator, tmp_path / "report.html", count=8, **local))
+    assert {"Translations", "Input", "red to green", "Tuple"} <= set(page.text)
+    assert any("training images are translated" in text for text in page.text)

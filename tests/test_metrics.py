@@ -10,7 +10,7 @@ from torch_fidelity import metric_fid, metric_kid, metric_prc
 from samewise.evaluation import metrics
 from samewise.evaluation.metrics import Moments, frechet, moments
 from samewise.evaluation.perceptual import dipd
-from samewise.generator.running_scores import alignment, spread
+from samewise.training.running_scores import alignment, spread
 
 
 @st.composite

@@ -5,8 +5,8 @@ import torch
 
 from samewise.generator import recipes
 from samewise.generator.discriminator import Discriminator, with_group_deviation
-from samewise.generator.edges import edge_mismatch
 from samewise.generator.network import Network
+from samewise.layers.edges import edge_mismatch
 from samewise.training.options import Options
 
 RECIPES = [recipes.default, recipes.paper]

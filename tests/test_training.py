@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, write_squares
+from conftest import TINY, assert_same_run, log_of, write_squares
 from PIL import Image
 
 import samewise
@@ -22,18 +22,6 @@ from samewise.training.optimiser import Adam
 from samewise.training.options import Options
 from samewise.training.run import Run
 from samewise.training.tensor_file import read_tensors
-
-
-def log_of(run):
-    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
-
-
-def assert_same_run(first, second):
-    assert (first / "model.safetensors").read_bytes() == (second / "model.safetensors").read_bytes()
-    states = (read_tensors(run / "state.safetensors")[0] for run in (first, second))
-    torch.testing.assert_close(*states, rtol=0, atol=0)
-    steps = [record["steps"] for record in log_of(second)]
-    assert steps == sorted(set(steps))
 
 
 def small_paper(*arguments, paper=recipes.paper):

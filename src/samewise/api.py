@@ -7,34 +7,44 @@ import time
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from samewise import files
 from samewise.errors import SamewiseError
 from samewise.evaluation.options import EvaluationOptions
 from samewise.progress import say, track
-from samewise.training.options import Device, Options, validated
+from samewise.training.options import Device, Kind, Options, validated
 from samewise.training.run import Run, RunConfig
 
 if TYPE_CHECKING:
     from samewise.data.images import Summary
     from samewise.generator.model import Generator
+    from samewise.translator.model import Translator
+
+    Model = Generator | Translator
 
 PathLike = str | os.PathLike[str]
 
 
-def train(kind: Literal["generator"], data: PathLike, out: PathLike, **options: Any) -> "Generator":
+@overload
+def train(kind: Literal["generator"], data: PathLike, out: PathLike, **options: Any) -> "Generator": ...
+@overload
+def train(kind: Literal["translator"], data: PathLike, out: PathLike, **options: Any) -> "Translator": ...
+def train(kind: Kind, data: PathLike, out: PathLike, **options: Any) -> "Model":
     """Train on `data`, a folder or zip with a folder per domain, into the new run folder `out`.
 
     The options are `minutes` or `images`, `size`, `seed`, `recipe`, `width`, `batch`, `device`, `precision`,
-    `sparsity` and `style_dimension`.
+    `sparsity`, `style_dimension` and, for a translator, `teacher`.
     """
     started = time.monotonic()
+    if isinstance(teacher := options.get("teacher"), str | os.PathLike):
+        own = Run(Path(teacher)).teacher  # a translator's run has one to lend
+        options["teacher"] = (own if own.is_file() else _model_file(teacher)).resolve()
     config = validated(RunConfig, kind=kind, data=Path(data).resolve(), options=validated(Options, **options))
     return _start(config, Run(Path(out)), started)
 
 
-def resume(run: PathLike) -> "Generator":
+def resume(run: PathLike) -> "Model":
     """Go on with a stopped run, to the end of its budget."""
     started, stopped = time.monotonic(), Run(Path(run))
     stopped.require_started()
@@ -42,18 +52,27 @@ def resume(run: PathLike) -> "Generator":
         return _carry_on(stopped, started)
 
 
-def load(model: PathLike, device: Device | None = None) -> "Generator":
-    """Open a run folder or a `.safetensors` model file."""
-    path = Run(Path(model)).model if Path(model).is_dir() else Path(model)
-    if not path.is_file():
-        raise SamewiseError(f"{path} does not exist; give a model file, or a run folder that has saved one.")
+@overload
+def load(model: PathLike, device: Device | None = None, *, kind: Literal["generator"]) -> "Generator": ...
+@overload
+def load(model: PathLike, device: Device | None = None, *, kind: Literal["translator"]) -> "Translator": ...
+@overload
+def load(model: PathLike, device: Device | None = None) -> "Model": ...
+def load(model: PathLike, device: Device | None = None, *, kind: Kind | None = None) -> "Model":
+    """Open a run folder or a `.safetensors` model file. With `kind`, a model of another kind is refused."""
+    path = _model_file(model)
     from samewise.generator.model import Generator
     from samewise.training.machine import choose_device
+    from samewise.training.tensor_file import read_description
+    from samewise.translator.model import Translator
 
-    return Generator.read(path, choose_device(device))
+    found = read_description(path).get("kind")
+    if kind and found and found != kind:
+        raise SamewiseError(f"{model} is a {found}, and this needs a {kind}; make one with `samewise train {kind}`.")
+    return (Translator if found == "translator" else Generator).read(path, choose_device(device))
 
 
-def evaluate(model: "PathLike | Generator", data: PathLike, **options: Any) -> dict[str, Any]:
+def evaluate(model: "PathLike | Model", data: PathLike, **options: Any) -> dict[str, Any]:
     """Score a model, or a folder or zip of images with a folder per domain, against the real images in `data`.
 
     The options are `features`, `count`, `seed`, `weights`, `vgg_weights` and `device`. The result is fit for JSON.
@@ -148,12 +167,12 @@ def demo(minutes: float = 5, out: PathLike | None = None) -> Path:
     folder = Path(out) if out else next(filter(files.is_vacant, unused))
     files.require_vacant(folder)
     digits = dataset("mnist7", folder / "digits", "demo")
-    model = _start(RunConfig("generator", digits.resolve(), options), Run(folder / "run"), started)
-    return model.write_grid(folder / "grid")
+    _start(RunConfig("generator", digits.resolve(), options), Run(folder / "run"), started)
+    return load(folder / "run", kind="generator").write_grid(folder / "grid")
 
 
-def _start(config: RunConfig, run: Run, started: float) -> "Generator":
-    for path in config.data, run.folder:
+def _start(config: RunConfig, run: Run, started: float) -> "Model":
+    for path in config.data, run.folder, config.options.teacher:
         if re.search("[\ud800-\udfff]", str(path)):  # neither JSON nor safetensors takes such a path
             raise SamewiseError(f"The path {path} is not valid Unicode; rename it.")
     _require_outside(config.data, run.folder)
@@ -174,24 +193,33 @@ def _start(config: RunConfig, run: Run, started: float) -> "Generator":
             raise
 
 
-def _carry_on(run: Run, started: float) -> "Generator":
+def _carry_on(run: Run, started: float) -> "Model":
     from torch import OutOfMemoryError
 
     from samewise.generator.trainee import GeneratorTrainee
     from samewise.training.loop import fit, is_finished
     from samewise.training.setup import prepare
+    from samewise.translator.trainee import TranslatorTrainee
 
     config = run.read_config()
     if is_finished(run):
         say(f"{run.folder} has already used its whole budget.")
     else:
         try:
-            fit(prepare(GeneratorTrainee, run, config), run, config.options, started)
+            kind = TranslatorTrainee if config.kind == "translator" else GeneratorTrainee
+            fit(prepare(kind, run, config), run, config.options, started)
         except (MemoryError, OutOfMemoryError):
             raise SamewiseError(
                 "Memory ran out; free some and resume, or start a new run with a smaller --batch, --size or --width."
             ) from None
     return load(run.model, config.options.device)
+
+
+def _model_file(model: PathLike) -> Path:
+    path = Run(Path(model)).model if Path(model).is_dir() else Path(model)
+    if not path.is_file():
+        raise SamewiseError(f"{path} does not exist; give a model file, or a run folder that has saved one.")
+    return path
 
 
 def _is_model(path: Path) -> bool:

@@ -51,7 +51,7 @@ def dataset(
 
 
 def train(
-    kind: Literal["generator"],
+    kind: Literal["generator", "translator"],
     data: Path,
     /,
     out: Path,
@@ -66,11 +66,12 @@ def train(
     precision: Literal["bf16", "float32"] | None = None,
     sparsity: float | None = None,
     style_dimension: int | None = None,
+    teacher: Path | None = None,
 ) -> None:
     """Train a model. What you leave out is chosen from the data, the machine and the budget.
 
     Args:
-        kind: A generator draws one content in every domain.
+        kind: A generator draws one content in every domain. A translator puts your own image into another domain.
         data: A folder or zip with one folder of images per domain.
         out: A new run folder.
         minutes: Wall time of the whole command; 10 if there is no budget.
@@ -79,13 +80,14 @@ def train(
         seed: Decides all randomness.
         recipe: default is our best, paper has the published settings, and plain is the paper's loss on our small
             networks. The paper's baselines are concat, tgan, cogan and sigmoid-mask; default+concat and the like put
-            one on another base.
+            one on another base. A translator takes default, paper or stargan, the baseline without a teacher.
         width: Channels of the networks at full size.
         batch: Images per step, a multiple of 8.
         device: By default a GPU if there is one.
         precision: By default bf16 where the hardware has it.
         sparsity: The weight of the mask's penalty, lambda, in place of the recipe's.
         style_dimension: A fixed number of style latents, in place of the learnt mask.
+        teacher: A generator for a translator to learn from. Without one, the run trains its own first.
     """
     samewise.train(**locals())
     print(out)
@@ -120,11 +122,38 @@ def sample(
         truncation: Below 1, more typical and less varied.
         device: By default a GPU if there is one.
     """
-    print(samewise.load(model, device).write_samples(out, count, seed, truncation))
+    print(samewise.load(model, device, kind="generator").write_samples(out, count, seed, truncation))
+
+
+def translate(
+    model: Path,
+    input: Path,
+    /,
+    out: Path,
+    to: str | None = None,
+    reference: Path | None = None,
+    count: int | None = None,
+    seed: int = 0,
+    device: Literal["cpu", "cuda", "mps"] | None = None,
+) -> None:
+    """Put images into another domain, at their own size and depth, as OUT/<stem>.png.
+
+    Args:
+        model: A translator's run folder or .safetensors file.
+        input: An image, or a folder or zip of images. Subfolders are kept.
+        out: A folder outside the input. No file in it is replaced.
+        to: The domain to translate into.
+        reference: An image of that domain whose style to take. By default the domain's typical style.
+        count: This many random styles of each image, as OUT/<stem>/00.png and so on.
+        seed: Decides those styles.
+        device: By default a GPU if there is one.
+    """
+    samewise.load(model, device, kind="translator").write_translations(input, out, to or "", reference, count, seed)
+    print(out)
 
 
 def inspect(model: Path, /, json: bool = False) -> None:
-    """Show a model's domains, its mask and the style dimension that it learnt.
+    """Show a model's domains and, for a generator, its mask and the style dimension that it learnt.
 
     Args:
         model: A run folder or a .safetensors file.
@@ -197,4 +226,4 @@ def report(
     print(samewise.report(**locals()))
 
 
-ALL = demo, check, dataset, train, resume, sample, inspect, evaluate, report
+ALL = demo, check, dataset, train, resume, sample, translate, inspect, evaluate, report

@@ -49,7 +49,7 @@ def print_scores(result: dict[str, Any]) -> None:
 def print_model(facts: dict[str, Any]) -> None:
     rows = {
         "Kind": facts["kind"],
-        "Method": facts["method"],
+        **({"Method": facts["method"]} if "method" in facts else {}),
         "Domains": ", ".join(facts["domains"]),
         "Images": f"{_size(facts['size'])}, {facts['pixels']}",
         "Parameters": f"{facts['parameters']:,}",

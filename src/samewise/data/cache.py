@@ -21,13 +21,12 @@ from samewise import files
 from samewise.data.decode import Pixels, Size
 from samewise.data.images import Domain, ImageSet, Summary
 from samewise.data.layout import Layout, find_layout, match_names, test_split
-from samewise.data.pixel_format import PixelFormat, eight_bit
+from samewise.data.pixel_format import WHITE, PixelFormat, eight_bit, has_clear_scale
 from samewise.data.shards import Decoded, Shard, decode_all, fingerprint, typical_size
 from samewise.data.source import Entry, Source
 from samewise.errors import SamewiseError
 
 DECODER_VERSION = 1  # raise it when a file would decode to other pixels
-WHITE = {"uint8": 255, "uint16": 65535, "float32": 1}
 
 
 def cache_root() -> Path:
@@ -42,6 +41,16 @@ def load_images(path: Path, size: Size | Callable[[Size], Size]) -> ImageSet:
         layout = find_layout(source.entries(), path)
         size = size(_typical_size(source, layout)) if callable(size) else size
         return _with_the_rest(_load(source, layout.domains, size, _home("images", path, size)), layout)
+
+
+def load_held_out(path: Path, size: Size, domains: list[str]) -> ImageSet | None:
+    """The test images, or else the validation images, if each of `domains` has some."""
+    with Source(path) as source:
+        held_out = test_split(find_layout(source.entries(), path))
+        if not all(domain in held_out for domain in domains):
+            return None
+        wanted = {domain: held_out[domain] for domain in domains}
+        return _load(source, wanted, size, _home("held-out", path, size, *domains))
 
 
 def load_test_pairs(path: Path, size: Size, domains: list[str]) -> ImageSet:
@@ -142,7 +151,7 @@ def _common_format(images: list[Decoded]) -> PixelFormat:
         low, high = min(image.low for image in group), max(image.high for image in group)
         if len(by_depth) == 1:
             return PixelFormat(plain.channels, dtype, low, high)  # type: ignore[arg-type]
-        if low < 0 or not WHITE[dtype] / 4 <= high <= WHITE[dtype]:
+        if not has_clear_scale(dtype, low, high):
             other = next(image for image in images if image.dtype != dtype)
             raise SamewiseError(
                 f"{group[0].name} is {dtype} and {other.name} is {other.dtype}, and values from {low:g} to {high:g} "

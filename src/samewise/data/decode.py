@@ -70,15 +70,23 @@ def measure(file: IO[bytes]) -> Size:
     return _open(file).size
 
 
-def decode(file: IO[bytes], size: Size) -> tuple[Pixels, Size]:
-    """Return the image, centre-cropped and resized to `size`, and its own upright size."""
+def decode(file: IO[bytes], size: Size | None = None) -> tuple[Pixels, Size]:
+    """Return the image, whole or centre-cropped and resized to `size`, and its own upright size."""
     opened = _open(file)
+    size = size or opened.size
     if isinstance(content := opened.read(), np.ndarray):
         pixels = _fit_deep(content, opened.orientation, size)
     else:
         pixels = _fit_8_bit(content, opened.orientation, size)
     is_grey = (pixels[..., 1:] == pixels[..., :1]).all()
     return pixels[..., :1] if is_grey else pixels, opened.size
+
+
+def fit(pixels: Pixels, size: Size) -> Pixels:
+    """An array, cropped and resized as a file of it would be."""
+    if pixels.dtype != np.uint8:
+        return _fit_deep(pixels, 1, size)
+    return _fit_8_bit(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), 1, size)
 
 
 def _open(file: IO[bytes]) -> _Opened:

@@ -1,5 +1,6 @@
 """A decoded set of images in domains."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,18 @@ from numpy.typing import NDArray
 
 from samewise.data.decode import Pixels, Size
 from samewise.data.pixel_format import PixelFormat
+
+
+def distinct(stems: list[str]) -> list[str]:
+    """A repeat gets a number that no other stem has, so that they stay apart on disks that ignore case too."""
+    wanted, numbers, result = {stem.casefold() for stem in stems}, Counter[str](), []
+    for stem in stems:
+        key = stem.casefold()
+        numbers[key] += 1
+        while numbers[key] > 1 and f"{key}-{numbers[key]}" in wanted:
+            numbers[key] += 1
+        result.append(stem if numbers[key] == 1 else f"{stem}-{numbers[key]}")
+    return result
 
 
 @dataclass(frozen=True)
@@ -67,12 +80,5 @@ class ImageSet:
     def stems(self) -> list[Path]:
         """A distinct `<domain>/<stem>` for each image. A stem that is taken gets a number."""
         domains = (domain.name for domain in self.summary.domains for _ in range(domain.count))
-        taken: dict[str, Path] = {}
-        repeats: dict[str, int] = {}
-        for domain, name in zip(domains, self.names, strict=True):
-            stem = first = f"{domain}/{Path(name).stem}"
-            while stem.casefold() in taken:
-                repeats[first] = repeats.get(first, 1) + 1
-                stem = f"{first}-{repeats[first]}"
-            taken[stem.casefold()] = Path(stem)
-        return list(taken.values())
+        stems = [f"{domain}/{Path(name).stem}" for domain, name in zip(domains, self.names, strict=True)]
+        return list(map(Path, distinct(stems)))

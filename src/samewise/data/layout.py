@@ -4,6 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from samewise.data.decode import SUFFIXES
 from samewise.data.source import Entry
@@ -31,11 +34,24 @@ def is_safe_name(name: str) -> bool:
     return bool(name) and not name.startswith(".") and not re.search(r"[/\\\x00-\x1f\ud800-\udfff]|^[A-Za-z]:", name)
 
 
+def _usable(domains: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(domains)) < max(len(domains), 2) or not all(map(is_safe_name, domains)):
+        raise ValueError("domains need two or more distinct folder names")
+    return domains
+
+
+DomainNames = Annotated[tuple[str, ...], AfterValidator(_usable)]
+
+
+def has_image_suffix(name: str) -> bool:
+    return "." + name.rpartition(".")[2].lower() in SUFFIXES
+
+
 def find_layout(entries: list[Entry], origin: Path, *, single: bool = False) -> Layout:
     """`single` allows a set with one domain."""
     images, skipped = [], {}
     for entry in entries:
-        if "." + entry.name.rpartition(".")[2].lower() in SUFFIXES:
+        if has_image_suffix(entry.name):
             images.append(entry)
         else:
             skipped[entry.name] = "not an image file"

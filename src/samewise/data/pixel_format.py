@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from pydantic import FiniteFloat
 from pydantic.dataclasses import dataclass
 
+WHITE = {"uint8": 255, "uint16": 65535, "float32": 1}
+
 
 @dataclass(frozen=True)
 class PixelFormat:
@@ -26,6 +28,11 @@ class PixelFormat:
     def restore(self, values: NDArray[np.float32]) -> NDArray[np.generic]:
         pixels = ((values + 1) * ((self.high - self.low) / 2) + self.low).clip(self.low, self.high)
         return (pixels if self.dtype == "float32" else pixels.round()).astype(self.dtype)
+
+
+def has_clear_scale(dtype: str, low: float, high: float) -> bool:
+    """Whether values look like shades from black to white, not like measurements or 12-bit data."""
+    return low >= 0 and WHITE[dtype] / 4 <= high <= WHITE[dtype]
 
 
 def eight_bit(channels: Literal[1, 3]) -> PixelFormat:

@@ -61,7 +61,7 @@ def typical_size(source: Source, entries: list[Entry]) -> Size | None:
     sizes = []
     with warnings.catch_warnings(action="ignore"):
         for entry in entries[:: len(entries) // FILES_TO_MEASURE + 1]:
-            with _skipping(entry, {}), source.open(entry) as file:
+            with skipping(entry, {}), source.open(entry) as file:
                 sizes.append(measure(file))
     if not sizes:
         return None
@@ -97,7 +97,7 @@ def _decode_shard(source: Source, entries: list[Entry], size: Size, folder: Path
         if entry.bytes == 0:
             skipped[entry.name] = "empty file"
             continue
-        with _skipping(entry, skipped), source.open(entry) as file:
+        with skipping(entry, skipped), source.open(entry) as file:
             pixels, original = decode(file, size)
             low, high = float(pixels.min()), float(pixels.max())
             images.append(Decoded(entry.name, original, pixels.shape[2], pixels.dtype.name, low, high))
@@ -108,7 +108,7 @@ def _decode_shard(source: Source, entries: list[Entry], size: Size, folder: Path
 
 
 @contextmanager
-def _skipping(entry: Entry, skipped: dict[str, str]) -> Iterator[None]:
+def skipping(entry: Entry, skipped: dict[str, str]) -> Iterator[None]:
     """Note why a file cannot be read, and go on. One past the limits stops the job."""
     try:
         if entry.bytes > MAX_BYTES:

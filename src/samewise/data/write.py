@@ -13,6 +13,7 @@ from samewise.data.pixel_format import PixelFormat, eight_bit
 
 CELL_SIDES = 64, 256  # a grid enlarges smaller images and shrinks larger ones
 GAP, HEADING = 2, 16
+SUFFIXES = ".png", ".tif"  # those that `write_image` can choose
 
 
 def write_image(stem: Path, pixels: Pixels) -> Path:

@@ -68,10 +68,10 @@ def of_folder(folder: ImageSet, test: ImageSet, real: Sample, findings: Findings
         findings.notes.append("The files are not translations of the test images, so they have no true counterparts.")
         return
     findings.counts["counterparts"] = min(made.counts[domain] for domain, (made, _) in pairs.items())
-    findings.add({domain: {"counterpart_error": _error(domain, *pair)} for domain, pair in pairs.items()})
+    findings.add({domain: {"counterpart_error": relative_error(domain, *pair)} for domain, pair in pairs.items()})
 
 
-def _error(domain: str, made: Sample, true: Sample) -> float:
+def relative_error(domain: str, made: Sample, true: Sample) -> float:
     chance = fmean(float(_distances(*pair)) for pair in pairwise(true.batches(domain, 1)))
     pairs = zip(made.batches(domain, 1), true.batches(domain, 1), strict=True)
     return fmean(float(_distances(*pair)) for pair in pairs) / max(chance, TINY)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from samewise.data.cache import load_images, load_once
+from samewise.data.cache import load_held_out, load_images, load_once
 from samewise.data.decode import Size
 from samewise.data.images import ImageSet
 from samewise.data.pixel_format import PixelFormat
@@ -18,9 +18,11 @@ from samewise.evaluation.findings import Findings
 from samewise.evaluation.options import DEFAULT_COUNT, FEWEST_IMAGES, EvaluationOptions
 from samewise.evaluation.samples import Sample
 from samewise.evaluation.scorer import Scorer
+from samewise.evaluation.translations import Translations
 from samewise.evaluation.true_tuples import find_test_pairs
 from samewise.generator.model import Generator
 from samewise.training.options import LARGEST_SIDE
+from samewise.translator.model import Translator
 
 
 @dataclass(frozen=True)
@@ -29,38 +31,63 @@ class Evaluation:
     findings: Findings
 
 
-def evaluate(subject: Generator | Path, data: Path, options: EvaluationOptions) -> Evaluation:
+def evaluate(subject: Generator | Translator | Path, data: Path, options: EvaluationOptions) -> Evaluation:
     """`subject` is a model, or a folder or zip with a folder of images per domain."""
+    findings = Findings()
     with ExitStack() as stack:
         stack.enter_context(torch.no_grad())
         stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))  # as on a CPU
-        made = subject if isinstance(subject, Generator) else stack.enter_context(load_once(subject, _at_most_largest))
-        images = load_images(data, made.size if isinstance(made, Generator) else made.summary.size)
-        findings = Findings()
-        generated, real = _choose_samples(made, images, options, findings)
-        scorer = Scorer(options, images.summary.size, findings)
-        test = find_test_pairs(data, images, generated, options.seed, scorer)
-
-        leading = scorer.marginals(generated, real, keep=test.tuples.tuples if test else 0)
-        scorer.perceptual(generated, real)
-        if test and generated.tuples:
-            scorer.joint(leading, test.tuples, min(generated.tuples, test.tuples.tuples))
-        if test and isinstance(made, ImageSet):
-            counterparts.of_folder(made, test.images, real, findings)
-        elif test and isinstance(made, Generator) and generated.tuples:
-            counterparts.of_model(made, test.tuples, findings)
-
-    protocol = scorer.protocol | {
+        made = stack.enter_context(load_once(subject, _at_most_largest)) if isinstance(subject, Path) else subject
+        images = load_images(data, made.summary.size if isinstance(made, ImageSet) else made.size)
+        if isinstance(made, Translator):
+            protocol = _score_translator(made, data, images, options, findings)
+        else:
+            protocol = _score_tuples(made, data, images, options, findings)
+    protocol |= {
         "size": list(images.summary.size),
-        "generated": generated.counts,
-        "real": real.counts,
         **findings.counts,
         "seed": options.seed,
         "data_sha256": images.summary.digest,
         "version": version("samewise"),
     }
-    result = findings.overall | {"domains": findings.domains, "protocol": protocol, "notes": findings.notes}
-    return Evaluation(result, findings)
+    parts = {"pairs" if isinstance(made, Translator) else "domains": findings.domains}
+    return Evaluation(findings.overall | parts | {"protocol": protocol, "notes": findings.notes}, findings)
+
+
+def _score_tuples(
+    made: Generator | ImageSet, data: Path, images: ImageSet, options: EvaluationOptions, findings: Findings
+) -> dict[str, Any]:
+    """Returns its part of the protocol."""
+    generated, real = _choose_samples(made, images, options, findings)
+    scorer = Scorer(options, images.summary.size, findings)
+    test = find_test_pairs(data, images, generated.counts, options.seed, scorer)
+    leading = scorer.marginals(generated, real, keep=test.tuples.tuples if test else 0)
+    scorer.perceptual(generated, real)
+    if test and generated.tuples:
+        scorer.joint(leading, test.tuples, min(generated.tuples, test.tuples.tuples))
+    if test and isinstance(made, ImageSet):
+        counterparts.of_folder(made, test.images, real, findings)
+    elif test and isinstance(made, Generator) and generated.tuples:
+        counterparts.of_model(made, test.tuples, findings)
+    return scorer.protocol | {"generated": generated.counts, "real": real.counts}
+
+
+def _score_translator(
+    model: Translator, data: Path, images: ImageSet, options: EvaluationOptions, findings: Findings
+) -> dict[str, Any]:
+    domains = _shared_domains(model.domains, model.description.pixels, images, findings)
+    real = _choose_real(images, domains, options.count or DEFAULT_COUNT, options.seed, findings)
+    inputs = load_held_out(data, model.size, domains)
+    if not inputs or min(map(len, inputs.rows.values())) < FEWEST_IMAGES:
+        findings.notes.append("There are too few test images, so training images are translated, which flatters.")
+        inputs = images
+    elif inputs.summary.format.dtype != real.scale.dtype:
+        raise SamewiseError(f"The test images are {inputs.summary.format} and the others {real.scale}; use one depth.")
+    scorer = Scorer(options, model.size, findings)
+    made = Translations(model, inputs, real, scorer, options.count, options.seed)
+    test = find_test_pairs(data, images, real.counts, options.seed, scorer)
+    made.score(test.tuples if test else None)
+    return scorer.protocol | {"generated": made.counts, "real": real.counts}
 
 
 def _choose_samples(
@@ -77,16 +104,26 @@ def _choose_samples(
         count = options.count or max(DEFAULT_COUNT, *(len(made.rows[domain]) for domain in domains))
         generated = samples.from_rows(made, *samples.choose_tuples(made, domains, count, seed), scale, keep=False)
         _note_skips(made, "the folder", findings)
-    _note_skips(images, "the data", findings)
-    real = samples.from_rows(images, samples.choose_rows(images, domains, count, seed), 0, scale, keep=True)
-    for side, sample in ("generated", generated), ("real", real):
-        for domain, number in sample.counts.items():
-            if number < FEWEST_IMAGES:
-                raise SamewiseError(f"{domain} has {number} {side} images; scores need at least {FEWEST_IMAGES}.")
+    _require_enough(generated, "generated")
+    real = _choose_real(images, domains, count, seed, findings)
     if len(domains) < 2 or generated.tuples < FEWEST_IMAGES:
         findings.notes.append(f"DIPD needs {FEWEST_IMAGES} or more tuples: images of one name in two or more domains.")
         return replace(generated, tuples=0), real
     return generated, real
+
+
+def _choose_real(images: ImageSet, domains: list[str], count: int, seed: int, findings: Findings) -> Sample:
+    _note_skips(images, "the data", findings)
+    rows = samples.choose_rows(images, domains, count, seed)
+    real = samples.from_rows(images, rows, 0, images.summary.format, keep=True)
+    _require_enough(real, "real")
+    return real
+
+
+def _require_enough(sample: Sample, side: str) -> None:
+    for domain, number in sample.counts.items():
+        if number < FEWEST_IMAGES:
+            raise SamewiseError(f"{domain} has {number} {side} images; scores need at least {FEWEST_IMAGES}.")
 
 
 def _at_most_largest(typical: Size) -> Size:

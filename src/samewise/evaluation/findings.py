@@ -5,6 +5,8 @@ from statistics import fmean
 
 from torch import Tensor
 
+from samewise.data.decode import Pixels
+
 
 @dataclass
 class Findings:
@@ -12,6 +14,7 @@ class Findings:
     domains: dict[str, dict[str, float]] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)  # behind the scores that use only some images
     points: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)  # generated and real features
+    examples: Pixels | None = None  # a translator's: (image, input and domains, height, width, channel)
     notes: list[str] = field(default_factory=list)
 
     def add(self, scores: dict[str, dict[str, float]]) -> None:

@@ -8,12 +8,14 @@ from typing import Any
 import imagecodecs
 import jinja2
 
+from samewise.data.decode import Pixels
 from samewise.data.pixel_format import eight_bit
 from samewise.evaluation import charts, table
 from samewise.evaluation.evaluate import Evaluation
 from samewise.generator.model import Generator
 from samewise.training.budget import Position
 from samewise.training.run import Run
+from samewise.translator.model import Translator
 
 LEADING_CURVES = {
     "alignment": "Edges shared with the rest of the tuple: 0 is chance, 1 is all.",
@@ -22,7 +24,7 @@ LEADING_CURVES = {
 }
 
 
-def render(run: Run, model: Generator, evaluation: Evaluation) -> str:
+def render(run: Run, model: Generator | Translator, evaluation: Evaluation) -> str:
     log, config, points = run.read_log(), run.read_config(), evaluation.findings.points
     colours = dict(zip(model.domains, charts.palette(len(model.domains)), strict=True))
     keys = dict.fromkeys(key for record in log for key in record if key not in (*asdict(Position()), "skipped"))
@@ -37,7 +39,7 @@ def render(run: Run, model: Generator, evaluation: Evaluation) -> str:
         position=log[-1] if log else None,
         facts=model.inspect(),
         colours=colours,
-        tuples=_tuples(model),
+        tuples=_tuples(model, evaluation.findings.examples),
         table=table.rows(evaluation.result),
         remarks=table.remarks(evaluation.result),
         leading={key: (curves.pop(key), caption) for key, caption in LEADING_CURVES.items() if key in curves},
@@ -46,10 +48,15 @@ def render(run: Run, model: Generator, evaluation: Evaluation) -> str:
     )
 
 
-def _tuples(model: Generator) -> dict[str, list[Any]]:
-    """For each domain, PNGs of the first tuples of seed 0."""
-    scale = model.description.pixels
-    return {
-        domain: [imagecodecs.png_encode(eight_bit(scale.channels).restore(scale.normalise(image))) for image in images]
-        for domain, images in model.sample(14 if max(model.size) <= 64 else 6).items()
-    }
+def _tuples(model: Generator | Translator, examples: Pixels | None) -> list[tuple[str, list[Any]]]:
+    """Rows of PNGs: a generator's first tuples of seed 0, or a translator's `examples`."""
+    scale, count = model.description.pixels, 14 if max(model.size) <= 64 else 6
+    if isinstance(model, Generator):
+        rows = list(model.sample(count).items())
+    else:
+        assert examples is not None
+        rows = list(zip(("Input", *model.domains), examples[:count].swapaxes(0, 1), strict=True))
+    return [
+        (name, [imagecodecs.png_encode(eight_bit(scale.channels).restore(scale.normalise(image))) for image in images])
+        for name, images in rows
+    ]

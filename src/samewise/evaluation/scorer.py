@@ -1,7 +1,7 @@
 """Measuring a sample against real images, one domain at a time."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from statistics import fmean
 
 import torch
@@ -16,7 +16,7 @@ from samewise.evaluation import metrics
 from samewise.evaluation.features import DESIGNS, FeatureNetwork
 from samewise.evaluation.findings import Findings
 from samewise.evaluation.options import EvaluationOptions
-from samewise.evaluation.perceptual import VGG_ORIGIN, Vgg, dipd
+from samewise.evaluation.perceptual import VGG_ORIGIN, Perceived, Vgg, dipd
 from samewise.evaluation.samples import Sample
 from samewise.evaluation.weights import Weights
 from samewise.progress import track
@@ -70,8 +70,8 @@ class Scorer:
         scores, layouts, tuples = {}, [], _perceived(generated.tuples)
         self.findings.counts |= {"lpips_images": _perceived(min(generated.counts.values())), "dipd_tuples": tuples}
         for domain in generated.counts:
-            made = self.vgg.perceive(self._pairs(generated, domain))
-            true = _cached(real, domain, self.vgg.protocol, lambda d: self.vgg.perceive(self._pairs(real, d)).lpips)
+            made = self.perceive(generated, domain)
+            true = _cached(real, domain, self.vgg.protocol, lambda d: self.perceive(real, d).lpips)
             scores[domain] = {"lpips": float(made.lpips.mean()), "lpips_real": float(true.mean())}
             layouts.append(made.layouts[:tuples])
         if tuples:
@@ -83,7 +83,7 @@ class Scorer:
         """Adds the distance between `count` tuples a side, and the DIPD of true ones, which is not zero."""
 
         def layouts(domain: str) -> Tensor:
-            return self.vgg.perceive(self._pairs(true, domain)).layouts
+            return self.perceive(true, domain).layouts
 
         features = [self.features(true, domain, "test")[:count] for domain in true.counts]
         self.findings.counts["joint_tuples"] = count
@@ -104,9 +104,9 @@ class Scorer:
 
         return _cached(sample, domain, self.network.protocol, extract)
 
-    def _pairs(self, sample: Sample, domain: str) -> Iterator[Tensor]:
+    def perceive(self, sample: Sample, domain: str) -> Perceived:
         count, batch = _perceived(sample.counts[domain]), _batch(self.vgg.input)
-        return track(sample.batches(domain, batch, count), count / batch, f"{domain}, LPIPS")
+        return self.vgg.perceive(track(sample.batches(domain, batch, count), count / batch, f"{domain}, LPIPS"))
 
 
 def _perceived(available: int) -> int:

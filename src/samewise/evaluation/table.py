@@ -7,19 +7,22 @@ PUBLISHED_COUNT = 50_000
 
 
 def rows(result: dict[str, Any]) -> list[list[str]]:
-    """Headings, a row per domain, and their mean."""
+    """Headings, a row per domain or pair of domains, and their mean."""
     labels = {
         "frechet": _frechet_label(result),
+        "frechet_reference": "by reference",
         "kid": "KID",
         "precision": "Precision",
         "recall": "Recall",
         "lpips": "LPIPS",
+        "lpips_reference": "by reference",
         "dipd": "DIPD",
         "counterpart_error": "Error",
     }
     keys = [key for key in labels if key in result]
-    body = [[name, *(_cell(own, key) for key in keys)] for name, own in [*result["domains"].items(), (OVERALL, result)]]
-    return [["Domain", *(labels[key] for key in keys)], *body]
+    parts = *(result.get("pairs") or result["domains"]).items(), (OVERALL, result)
+    body = [[name.replace("/", " to "), *(_cell(own, key) for key in keys)] for name, own in parts]
+    return [["Translation" if "pairs" in result else "Domain", *(labels[key] for key in keys)], *body]
 
 
 def remarks(result: dict[str, Any]) -> list[str]:
@@ -35,6 +38,9 @@ def remarks(result: dict[str, Any]) -> list[str]:
         "counterpart_error": "Error is against a test image's true counterpart; 0 is exact and 1 is chance.",
         "projection_error": "Finding the test image itself in the model leaves an error of {:.3f}.",
     }
+    if "pairs" in result:
+        sentences["lpips"] = "LPIPS is the variety among one input's outputs, for random styles and for references."
+        sentences["dipd_unrelated"] = "DIPD is the distance from input to output; unrelated images have {:.3f}."
     return [
         *(sentence.format(result[key]) for key, sentence in sentences.items() if key in result),
         f"Protocol: {_counts(protocol['generated'])} generated and {_counts(protocol['real'])} real images a domain, "
@@ -63,7 +69,7 @@ def _cell(scores: dict[str, Any], key: str) -> str:
     if key == "kid":
         decimals = 4 if scores["kid_error"] < 0.01 else 2
         return f"{scores['kid']:.{decimals}f} ±{scores['kid_error']:.{decimals}f}"
-    return f"{scores[key]:.{2 if key == 'frechet' else 3}f}"
+    return f"{scores[key]:.{2 if key.startswith('frechet') else 3}f}"
 
 
 def _counts(counts: dict[str, int]) -> str:

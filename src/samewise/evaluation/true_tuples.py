@@ -20,14 +20,16 @@ class TestPairs(NamedTuple):
     tuples: Sample
 
 
-def find_test_pairs(data: Path, training: ImageSet, generated: Sample, seed: int, scorer: Scorer) -> TestPairs | None:
+def find_test_pairs(
+    data: Path, training: ImageSet, counts: dict[str, int], seed: int, scorer: Scorer
+) -> TestPairs | None:
     """A test split is optional, so whatever is wrong with one is only noted."""
     if not training.summary.held_out:
         return None
-    domains = list(generated.counts if len(generated.counts) > 1 else training.rows)
+    domains = list(counts if len(counts) > 1 else training.rows)
     try:
         test = load_test_pairs(data, training.summary.size, domains)
-        return _confirm(test, training, max(*generated.counts.values(), ROWS_TO_TEST), seed, scorer)
+        return _confirm(test, training, max(*counts.values(), ROWS_TO_TEST), seed, scorer)
     except SamewiseError as reason:
         scorer.findings.notes.append(f"There are no true tuples to compare with. {reason}")
         return None

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from samewise.data.images import ImageSet
 from samewise.generator.config import AdversarialSettings
 from samewise.generator.discriminator import GROUP, Discriminator
-from samewise.generator.edges import edge_mismatch
 from samewise.generator.network import Network
 from samewise.generator.synthesis import Styles
 from samewise.generator.warm_start import WarmStart
 from samewise.layers.adaptive import AdaptiveAugment
+from samewise.layers.edges import edge_mismatch
 from samewise.training.optimiser import Adam, Losses
 from samewise.training.trainee import Step
 

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, Field
+from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from samewise import files
 from samewise.data.decode import Pixels
-from samewise.data.layout import is_safe_name
+from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
 from samewise.data.write import write_grid, write_image
 from samewise.errors import SamewiseError
@@ -28,19 +28,13 @@ GRID_TUPLES = 24
 PIXELS_PER_PASS = 2**15
 
 
-def _usable(domains: tuple[str, ...]) -> tuple[str, ...]:
-    if len(set(domains)) < max(len(domains), 2) or not all(map(is_safe_name, domains)):
-        raise ValueError("domains need two or more distinct folder names")
-    return domains
-
-
 @dataclass(frozen=True, config=STRICT)
 class Description:
     """What a model file holds beside the weights."""
 
     kind: Literal["generator"]
     config: Architecture
-    domains: Annotated[tuple[str, ...], AfterValidator(_usable)]
+    domains: DomainNames
     pixels: PixelFormat
 
 

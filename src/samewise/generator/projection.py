@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from samewise.generator.network import Network
-from samewise.generator.warm_start import pixel_error
+from samewise.layers.pixel_error import pixel_error
 
 STARTS = 256
 STEPS = 60

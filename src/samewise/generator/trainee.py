@@ -13,13 +13,14 @@ from samewise.data.images import ImageSet
 from samewise.generator import recipes
 from samewise.generator.adversarial import Adversarial
 from samewise.generator.config import Settings
-from samewise.generator.model import Description, Generator
+from samewise.generator.model import Description, Generator, Request
 from samewise.generator.network import Network
-from samewise.generator.running_scores import RunningScores
 from samewise.generator.warm_start import WarmStart
 from samewise.training.averaging import Average
 from samewise.training.optimiser import Losses
 from samewise.training.options import Device, Options, Size, validated
+from samewise.training.run import Run
+from samewise.training.running_scores import RunningScores
 from samewise.training.trainee import Scores, Step, Trainee
 
 TRANSITION = 0.25, 0.5  # the shares of the first phase between which TGAN becomes conditional
@@ -32,8 +33,8 @@ class GeneratorTrainee(Trainee):
     def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
         return asdict(recipes.choose_settings(size, options, device))
 
-    def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric) -> None:
-        super().__init__(settings, images, fabric)
+    def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric, run: Run) -> None:
+        super().__init__(settings, images, fabric, run)
         self.settings = validated(Settings, **settings)
         architecture, warm_start, summary = self.settings.architecture, self.settings.warm_start, images.summary
         self.network = Network(architecture, len(summary.domains), summary.format.channels).to(self.device)
@@ -44,7 +45,7 @@ class GeneratorTrainee(Trainee):
         self.prior_is_fitted = False
         domains = tuple(domain.name for domain in summary.domains)
         self.model = Generator(self.average.network, Description("generator", architecture, domains, summary.format))
-        self.running_scores = RunningScores(self.model, images)
+        self.running_scores = RunningScores(images)
 
     def describe(self) -> str:
         architecture = self.settings.architecture
@@ -78,7 +79,7 @@ class GeneratorTrainee(Trainee):
         return status | {"augmentation": round(self.adversarial.augment.probability, 4)}
 
     def scores(self) -> Scores:
-        return self.running_scores.measure()
+        return self.running_scores.measure(self.model.tuples(Request(self.running_scores.count, 0, 1)))
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.prior_is_fitted)

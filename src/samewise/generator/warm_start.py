@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from samewise.data.images import ImageSet
 from samewise.generator.config import WarmStartSettings
-from samewise.generator.edges import edge_mismatch
 from samewise.generator.encoder import Encoder
 from samewise.generator.network import Network
+from samewise.layers.edges import edge_mismatch
 from samewise.layers.modulated import ToImage
+from samewise.layers.pixel_error import pixel_error
 from samewise.training.optimiser import Adam, Losses
 from samewise.training.trainee import Step
 
@@ -21,11 +22,6 @@ DIVERGENCE_RAMP_STEPS = 200  # so that the code is of use before it has a price
 FIRST_CONTRAST = 0.1
 CODES_TO_FIT = 12_000
 COARSE_SIDE = 16
-
-
-def pixel_error(decoded: Tensor, real: Tensor) -> Tensor:
-    """Zero where both are past the same end of the range, since samples are clipped to it."""
-    return (decoded - real) * ~((real.abs() > 0.999) & (decoded * real > 1))
 
 
 @torch.no_grad()

@@ -16,7 +16,7 @@ from samewise.training.budget import Budget, Position
 from samewise.training.monitor import FAILURES_TO_STOP, Monitor
 from samewise.training.options import Options
 from samewise.training.run import Run
-from samewise.training.tensor_file import read_tensors, write_tensors
+from samewise.training.tensor_file import read_description, read_tensors, write_tensors
 from samewise.training.trainee import Scores, Step, Trainee
 
 SECONDS_BETWEEN_LOOKS = 0.5  # only a look waits for the device
@@ -88,7 +88,7 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
 
 
 def is_finished(run: Run) -> bool:
-    return run.state.exists() and run.model.exists() and read_tensors(run.state)[1]["position"]["progress"] == 1
+    return run.state.exists() and run.model.exists() and read_description(run.state)["position"]["progress"] == 1
 
 
 def _save(trainee: Trainee, run: Run, position: Position) -> None:

@@ -11,11 +11,18 @@ Losses = dict[str, Tensor]
 class Adam(nn.Module):
     """A module, so that its moments are saved and restored with everything else that a run holds."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], betas: tuple[float, float]) -> None:
-        """`parameters` must be on their device already."""
+    def __init__(
+        self,
+        parameters: Iterable[nn.Parameter],
+        betas: tuple[float, float],
+        weight_decay: float = 0,
+        slower: Iterable[tuple[Iterable[nn.Parameter], float]] = (),
+    ) -> None:
+        """`slower` has further parameters, each group with its share of the rate. All must be on their device."""
         super().__init__()
-        self.weights = list(parameters)
-        self.adam = torch.optim.Adam(self.weights, betas=betas, fused=True)
+        groups = [{"params": list(group), "share": share} for group, share in ((parameters, 1.0), *slower)]
+        self.adam = torch.optim.Adam(groups, betas=betas, weight_decay=weight_decay, fused=True)
+        self.weights = [weight for group in self.adam.param_groups for weight in group["params"]]
         for number, weight in enumerate(self.weights):
             self.adam.state[weight] = {
                 "step": weight.new_zeros(()),
@@ -25,15 +32,16 @@ class Adam(nn.Module):
             for name, tensor in self.adam.state[weight].items():
                 self.register_buffer(f"{name}_{number}", tensor)
 
-    def descend(self, losses: Losses, rate: float) -> Losses:
-        """Step down the sum of `losses`. Returns them with the gradient's norm, all for the log."""
+    def descend(self, losses: Losses, rate: float, only: nn.Module | None = None) -> Losses:
+        """Step all weights, or `only` one module's, down the sum of `losses`. Returns them with the gradient's norm."""
         total = torch.stack(list(losses.values())).sum()
-        total.backward(inputs=self.weights)
+        total.backward(inputs=list(only.parameters()) if only else self.weights)
         norm = nn.utils.get_total_norm([weight.grad for weight in self.weights if weight.grad is not None])
         broken = ~(total.detach() + norm).isfinite()
         # The attribute through which torch's GradScaler makes a fused optimiser skip a step.
         self.adam.found_inf = broken.float()  # type: ignore[attr-defined]
-        self.adam.param_groups[0]["lr"] = rate
+        for group in self.adam.param_groups:
+            group["lr"] = rate * group["share"]
         if not (broken.is_mps and broken):  # Apple's kernel has not always honoured it
             self.adam.step()
         self.adam.zero_grad()

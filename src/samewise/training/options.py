@@ -1,6 +1,7 @@
 """What a user can ask of a training run. Light to import, so that mistakes are reported at once."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -9,6 +10,7 @@ from pydantic.dataclasses import dataclass
 from samewise.errors import SamewiseError
 
 T = TypeVar("T")
+Kind = Literal["generator", "translator"]
 Device = Literal["cpu", "cuda", "mps"]
 Precision = Literal["bf16", "float32"]
 
@@ -18,6 +20,7 @@ STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 BASES = "default", "plain", "paper"
 BASELINES = "concat", "tgan", "cogan"  # which have no flow and no mask
 METHODS = *BASELINES, "sigmoid-mask"
+TRANSLATOR_RECIPES = "default", "paper", "stargan"
 
 
 def parse_size(size: object) -> tuple[int, int]:
@@ -38,11 +41,26 @@ def split_recipe(recipe: str) -> tuple[str, str]:
             return "paper", method
         case [base, method] if base in BASES and method in METHODS:
             return base, method
-    raise ValueError(f"give a base ({', '.join(BASES)}), a method ({', '.join(METHODS)}) or BASE+METHOD")
+    raise ValueError(f"give a base ({', '.join(BASES)}), a method ({', '.join(METHODS)}) or BASE+METHOD; or stargan")
+
+
+def check_options(kind: Kind, options: "Options") -> None:
+    """Raise a ValueError unless `options` go together, and with `kind`."""
+    sets_the_mask = options.style_dimension or options.sparsity is not None
+    if kind == "translator":
+        if options.recipe not in TRANSLATOR_RECIPES:
+            raise ValueError(f"a translator's recipe is one of {', '.join(TRANSLATOR_RECIPES)}")
+        if options.recipe == "stargan" and options.teacher:
+            raise ValueError("stargan learns without a teacher, so give none")
+        if sets_the_mask and (options.recipe == "stargan" or options.teacher):
+            raise ValueError("this run trains no teacher, so give no sparsity and no style dimension")
+    elif options.teacher or options.recipe == "stargan":
+        raise ValueError("a teacher and the stargan recipe are for translators, so train a translator")
 
 
 def _known(recipe: str) -> str:
-    split_recipe(recipe)
+    if recipe not in TRANSLATOR_RECIPES:
+        split_recipe(recipe)
     return recipe
 
 
@@ -65,6 +83,7 @@ class Options:
     precision: Precision | None = None
     sparsity: Annotated[float, Field(ge=0)] | None = None
     style_dimension: Annotated[int, Field(ge=1, le=512)] | None = None
+    teacher: Path | None = None
 
     @model_validator(mode="after")
     def _has_one_budget(self) -> "Options":
@@ -74,7 +93,7 @@ class Options:
 
     @model_validator(mode="after")
     def _has_the_mask_that_it_sets(self) -> "Options":
-        method = split_recipe(self.recipe)[1]
+        method = "flow" if self.recipe in TRANSLATOR_RECIPES else split_recipe(self.recipe)[1]
         if self.style_dimension and (method != "flow" or self.sparsity is not None):
             raise ValueError("a fixed style dimension replaces the learnt mask, so give no method and no sparsity")
         if self.sparsity is not None and method in BASELINES:

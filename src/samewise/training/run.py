@@ -13,7 +13,7 @@ from pydantic.dataclasses import dataclass
 
 from samewise import files
 from samewise.errors import SamewiseError
-from samewise.training.options import STRICT, Device, Options, Precision, Size
+from samewise.training.options import STRICT, Device, Kind, Options, Precision, Size, check_options
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -29,11 +29,14 @@ class Plan:
 
 @dataclass(frozen=True, config=STRICT)
 class RunConfig:
-    kind: Literal["generator"]
+    kind: Kind
     data: Path
     options: Options
     plan: Plan | None = None
     format_version: Literal[1] = 1
+
+    def __post_init__(self) -> None:
+        check_options(self.kind, self.options)
 
 
 class Run:
@@ -41,6 +44,7 @@ class Run:
         self.folder = folder
         self.config = folder / "config.json"
         self.model = folder / "model.safetensors"
+        self.teacher = folder / "teacher.safetensors"
         self.state = folder / "state.safetensors"
         self.log = folder / "log.jsonl"
         self.previews = folder / "previews"

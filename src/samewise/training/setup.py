@@ -34,7 +34,7 @@ def prepare(kind: type[Trainee], run: Run, config: RunConfig) -> Trainee:
     fabric = start_fabric(device, precision)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(np.random.default_rng(options.seed).integers(2**63)))
-        trainee = kind(settings, images, fabric)
+        trainee = kind(settings, images, fabric, run)
     run.write_config(replace(config, plan=Plan(summary.size, summary.digest, device, precision, settings)))
 
     _describe_data(summary)

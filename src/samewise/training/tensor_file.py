@@ -1,6 +1,8 @@
 """Named tensors with a JSON description, in one safetensors file. Models and training states are such files."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +23,22 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], description: dict[str,
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    with _opened(path) as (file, description):
+        return {name: file.get_tensor(name) for name in file.keys()}, description  # noqa: SIM118
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    with _opened(path) as (_, description):
+        return description
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     try:
         with safe_open(path, "pt") as file:
             description = json.loads(file.metadata()[KEY])
             if (version := description.pop("format_version")) > FORMAT_VERSION:
                 raise SamewiseError(f"{path} has format version {version}, from a newer samewise; upgrade to open it.")
-            return {name: file.get_tensor(name) for name in file.keys()}, description  # noqa: SIM118
+            yield file, description
     except (SafetensorError, AttributeError, KeyError, TypeError, ValueError):
         raise SamewiseError(f"{path} is cut short or was not written by samewise; use a complete copy.") from None

@@ -14,6 +14,7 @@ from samewise.data.images import ImageSet
 from samewise.layers.upload import upload
 from samewise.training.optimiser import Losses
 from samewise.training.options import Device, Options, Size
+from samewise.training.run import Run
 
 Scores = dict[str, dict[str, float]]  # by name, then by domain
 
@@ -43,9 +44,9 @@ class Step:
 class Trainee(nn.Module, ABC):
     """What a kind of model gives the loop. Its `state_dict` holds all that training carries from step to step."""
 
-    def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric) -> None:
+    def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric, run: Run) -> None:
         super().__init__()
-        self.images, self.device = images, fabric.device
+        self.images, self.device, self.run = images, fabric.device, run
 
     @staticmethod
     @abstractmethod

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from samewise.data.decode import Pixels
 from samewise.data.images import ImageSet
-from samewise.generator.edges import edge_map
-from samewise.generator.model import Generator, Request
+from samewise.layers.edges import edge_map
 from samewise.training.trainee import Scores
 
 SIDE = 64  # larger images are pooled to about this
@@ -37,15 +36,16 @@ def alignment(tuples: Tensor) -> Tensor:
 
 
 class RunningScores:
-    def __init__(self, model: Generator, images: ImageSet) -> None:
-        self.model, self.images = model, images
+    def __init__(self, images: ImageSet) -> None:
+        self.images = images
+        self.count = 32 if max(images.summary.size) <= 128 else 8  # of tuples that `measure` should get
 
-    def measure(self) -> Scores:
-        count = 32 if max(self.model.size) <= 128 else 8
-        tuples = torch.stack([self._small(members) for members in self.model.tuples(Request(count, 0, 1))])
+    def measure(self, made: Iterable[Pixels]) -> Scores:
+        """`made` gives arrays of (domain, height, width, channel)."""
+        tuples = torch.stack([self._small(members) for members in made])
         variety = torch.stack([spread(domain) for domain in tuples.unbind(1)]) / self.real_spread.clamp(min=1e-3)
         return {
-            name: dict(zip(self.model.domains, values.nan_to_num().double().round(decimals=3).tolist(), strict=True))
+            name: dict(zip(self.images.rows, values.nan_to_num().double().round(decimals=3).tolist(), strict=True))
             for name, values in {"variety": variety, "alignment": alignment(tuples)}.items()
         }
 
@@ -57,6 +57,6 @@ class RunningScores:
         return torch.stack([spread(self._small(images)) for images in sets])
 
     def _small(self, images: Iterable[Pixels]) -> Tensor:
-        factors = [max(side // SIDE, 1) for side in self.model.size]
+        factors = [max(side // SIDE, 1) for side in self.images.summary.size]
         normalised = map(self.images.summary.format.normalise, images)
         return torch.stack([F.avg_pool2d(torch.from_numpy(np.moveaxis(image, 2, 0)), factors) for image in normalised])

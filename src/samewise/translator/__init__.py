@@ -1,0 +1,1 @@
+"""The translator: StarGAN v2, taught by a generator's tuples."""

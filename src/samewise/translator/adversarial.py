@@ -1,0 +1,103 @@
+"""StarGAN v2's objective (the paper's equation 35), with the tuple loss. Latent and reference steps take turns."""
+
+import torch
+import torch.nn.functional as F
+from lightning_fabric import Fabric
+from torch import Tensor, nn
+
+from samewise.data.images import ImageSet
+from samewise.layers.adaptive import AdaptiveAugment
+from samewise.layers.edges import edge_mismatch
+from samewise.training.optimiser import Adam, Losses
+from samewise.training.trainee import Step
+from samewise.translator.config import AdversarialSettings
+from samewise.translator.network import Network
+from samewise.translator.reader import Reader
+from samewise.translator.tuple_loss import TupleLoss
+
+
+def _per_image(scores: list[Tensor]) -> Tensor:
+    """Every level counts the same, however many patches it has."""
+    return torch.stack([level.mean((1, 2)) for level in scores]).mean(0)
+
+
+def _loss(scores: list[Tensor], *, real: bool) -> Tensor:
+    return _per_image([F.softplus(-level if real else level) for level in scores]).mean()
+
+
+class Adversarial(nn.Module):
+    def __init__(self, settings: AdversarialSettings, network: Network, images: ImageSet, fabric: Fabric) -> None:
+        super().__init__()
+        self.settings, self.images, self.autocast, summary = settings, images, fabric.autocast, images.summary
+        self.discriminator = Reader(settings.discriminator, summary.size, summary.format.channels, len(images.rows), 1)
+        self.augment = AdaptiveAugment(
+            settings.augmentations, settings.augment_target, settings.augment_limit, settings.augment_ramp_images
+        )
+        self.to(fabric.device)
+        betas = settings.momentum, 0.99
+        self.discriminator_optimiser = Adam(self.discriminator.parameters(), betas, settings.weight_decay)
+        mapping = network.mapping.parameters(), settings.mapping_share
+        others = *network.painter.parameters(), *network.encoder.parameters()
+        self.optimiser = Adam(others, betas, settings.weight_decay, slower=[mapping])
+
+    def step(self, network: Network, tuple_loss: TupleLoss | None, batch: int, step: Step, progress: float) -> Losses:
+        settings, by_reference = self.settings, step.number % 2 == 1
+        decay = min((1 - progress) / settings.decay_share, 1) if settings.decay_share else 1
+        ramp = min(progress / settings.ramp_share, 1) if settings.ramp_share else 1
+
+        real, sources = step.draw(self.images, batch)
+        with self.autocast():
+            targets, styles, other_styles = self._styles(network, batch, by_reference, step)
+            fake = self._paint(network, real, styles)
+        losses = self._discriminator_losses(real, sources, fake.detach(), targets, step)
+        losses = self.discriminator_optimiser.descend(losses, settings.discriminator_rate * decay)
+
+        terms = {"translator": _loss(self._score(fake, targets, step), real=True)}
+        with self.autocast():
+            with torch.no_grad():
+                other = self._paint(network, real, other_styles)
+            found, own = network.style_of(torch.cat([fake, real]), torch.cat([targets, sources])).chunk(2)
+            terms["style"] = settings.style * (found - styles).abs().mean()
+            terms["diversity"] = -settings.diversity * (1 - progress) * (fake - other).abs().mean()
+            away = fake.detach().lerp(fake, settings.cycle_outward) if settings.cycle_outward else fake.detach()
+            terms["cycle"] = settings.cycle * (self._paint(network, away, own) - real).abs().mean()
+            if settings.edges:
+                terms["edges"] = settings.edges * edge_mismatch(fake, real).mean()
+            if tuple_loss:
+                terms |= tuple_loss(network, step, (1 - progress) * settings.tuples + progress * settings.last_tuples)
+        # An encoder that learnt from its own codes could satisfy the style loss by making them constant.
+        only = network.painter if by_reference else None
+        return losses | self.optimiser.descend(terms, settings.rate * decay * ramp, only)
+
+    def _styles(self, network: Network, batch: int, by_reference: bool, step: Step) -> tuple[Tensor, Tensor, Tensor]:
+        """Target domains, and two styles of each."""
+        drawn = step.rng.integers(len(self.images.rows), size=batch)
+        targets = step.upload(drawn)
+        if by_reference:
+            references = step.upload(self.images.draw(drawn.repeat(2), step.rng)).permute(0, 3, 1, 2)
+            with torch.no_grad():
+                styles = network.style_of(references, targets.repeat_interleave(2))
+        else:
+            latents = step.normal(2 * batch, network.mapping.probes.shape[1])
+            styles = network.mapping(latents, targets.repeat_interleave(2))
+        return targets, styles[::2], styles[1::2]
+
+    def _paint(self, network: Network, images: Tensor, styles: Tensor) -> Tensor:
+        painted = network.painter(images, styles)
+        return painted.clamp(-1, 1) if self.settings.clip else painted
+
+    def _score(self, images: Tensor, domains: Tensor, step: Step) -> list[Tensor]:
+        images = self.augment(images, step.rng)
+        with self.autocast():
+            return self.discriminator(images, domains)
+
+    def _discriminator_losses(self, real: Tensor, sources: Tensor, fake: Tensor, targets: Tensor, step: Step) -> Losses:
+        every = self.settings.r1_every
+        real = real.detach().requires_grad_(step.number % every == 0)
+        scores = self._score(real, sources, step)
+        self.augment.observe(_per_image(scores))
+        losses = {"discriminator": _loss(scores, real=True) + _loss(self._score(fake, targets, step), real=False)}
+        if real.requires_grad:
+            (slope,) = torch.autograd.grad(_per_image(scores).sum(), real, create_graph=True)
+            losses["r1"] = every * self.settings.r1_gamma / 2 * slope.square().sum() / len(real)
+        return losses

@@ -1,0 +1,106 @@
+"""Every setting of a translator. `recipes.py` gives them values."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from samewise.layers.augment import Family
+from samewise.training.options import STRICT, Size
+
+Width = Annotated[int, Field(ge=1, le=1024)]
+Depth = Annotated[int, Field(ge=1, le=16)]
+
+
+@dataclass(frozen=True, config=STRICT)
+class ReaderShape:
+    """Of the style encoder or the discriminator."""
+
+    width: Width
+    max_width: Width
+    levels: Depth  # how often it halves the image
+    first_read: Depth  # the levels from this one on each have heads
+    patches: bool  # whether it reads each patch apart, or the whole layout at once
+
+
+@dataclass(frozen=True, config=STRICT)
+class Architecture:
+    """What a model file needs to rebuild the network."""
+
+    size: Size
+    width: Width  # channels at full size; each coarser level has twice as many
+    max_width: Width
+    levels: Depth
+    bottleneck: Depth  # blocks at the coarsest level, on the way in and again on the way out
+    skips: bool  # whether each level also reaches the output past the coarser ones
+    normalised: bool  # whether features are instance-normalised before a style scales and shifts them
+    latent: Width
+    style: Width
+    mapping_width: Width
+    mapping_depth: Depth  # of the shared layers, and again of each domain's own
+    encoder: ReaderShape
+
+
+@dataclass(frozen=True, config=STRICT)
+class TeacherSettings:
+    """A teacher is trained, with a generator's `settings`, or is `given` as a file."""
+
+    share: float  # of the budget
+    settings: dict[str, Any] | None
+    given: Path | None
+    truncation: float
+
+
+@dataclass(frozen=True, config=STRICT)
+class TupleSettings:
+    batch: int
+    typical_share: float  # of the tuples, which get the domain's typical style instead of their target's own
+    pixels: float  # weight of the error against the target
+    style: float  # weight of the style reconstruction
+    pull: float  # weight of the distance from the target's style to the typical one, so that it cannot carry content
+
+
+@dataclass(frozen=True, config=STRICT)
+class SupervisedSettings:
+    share: float  # of the translator's own part of the budget
+    rate: float
+    cycle: float
+
+
+@dataclass(frozen=True, config=STRICT)
+class AdversarialSettings:
+    discriminator: ReaderShape
+    rate: float
+    discriminator_rate: float
+    momentum: float
+    mapping_share: float  # of the rate
+    weight_decay: float
+    ramp_share: float  # of this phase, over which the translator's rate rises from zero
+    decay_share: float  # of this phase, over which both rates fall to zero
+    clip: bool  # whether fakes are clipped to the data's range, as outputs are
+    style: float
+    diversity: float  # falls to zero over this phase
+    cycle: float
+    cycle_outward: float  # share of the cycle's gradient that reaches the outward translation
+    edges: float  # weight of the edge mismatch between an image and its translation
+    tuples: float
+    last_tuples: float  # the tuple loss's weight moves to this over the phase
+    r1_gamma: float
+    r1_every: int
+    augmentations: tuple[Family, ...]
+    augment_target: float
+    augment_limit: float
+    augment_ramp_images: int
+
+
+@dataclass(frozen=True, config=STRICT)
+class Settings:
+    architecture: Architecture
+    batch: int
+    teacher: TeacherSettings | None
+    tuples: TupleSettings
+    supervised: SupervisedSettings | None
+    adversarial: AdversarialSettings
+    average_share: float  # half-life of the averaged weights, as a share of the images seen
+    average_longest: float  # and its limit in images

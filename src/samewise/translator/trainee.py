@@ -1,0 +1,117 @@
+"""The translator as the training loop sees it: its teacher's training, a supervised start, the adversarial phase."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from pydantic import TypeAdapter
+from torch import Tensor
+
+from samewise.data.decode import Pixels
+from samewise.data.images import ImageSet
+from samewise.data.write import write_grid
+from samewise.training.averaging import Average
+from samewise.training.optimiser import Losses
+from samewise.training.options import Device, Options, Size, validated
+from samewise.training.run import Run
+from samewise.training.running_scores import RunningScores
+from samewise.training.trainee import Scores, Step, Trainee
+from samewise.translator import recipes
+from samewise.translator.adversarial import Adversarial
+from samewise.translator.config import Settings
+from samewise.translator.model import Description, Translator
+from samewise.translator.network import Network
+from samewise.translator.supervised import Supervised
+from samewise.translator.teacher import GeneratorTeacher
+from samewise.translator.tuple_loss import TupleLoss
+
+
+class TranslatorTrainee(Trainee):
+    choose_size = staticmethod(recipes.choose_size)
+
+    @staticmethod
+    def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
+        return TypeAdapter(Settings).dump_python(recipes.choose_settings(size, options, device), mode="json")
+
+    def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric, run: Run) -> None:
+        super().__init__(settings, images, fabric, run)
+        self.settings = own = validated(Settings, **settings)
+        domains, pixels = tuple(images.rows), images.summary.format
+        self.teacher = GeneratorTeacher(own.teacher, images, fabric, run) if own.teacher else None
+        self.tuple_loss = TupleLoss(own.tuples, self.teacher, len(domains)) if self.teacher else None
+        self.network = Network(own.architecture, len(domains), pixels.channels).to(self.device)
+        if not own.architecture.normalised:
+            self.network.start_quietly()
+        self.supervised = Supervised(own.supervised, self.network, images, fabric) if own.supervised else None
+        self.adversarial = Adversarial(own.adversarial, self.network, images, fabric)
+        self.average = Average(self.network, own.average_share, own.average_longest)
+        self.model = Translator(self.average.network, Description("translator", own.architecture, domains, pixels, 0))
+        self.running_scores = RunningScores(images)
+        self.own_start = own.teacher.share if own.teacher else 0
+        self.own_images = 0  # that the translator itself has seen
+
+    @property
+    def learning_teacher(self) -> Trainee | None:
+        """The teacher, for as long as the translator has not begun."""
+        return self.teacher.trainee if self.teacher and not self.own_images else None
+
+    def describe(self) -> str:
+        own = f"width {self.settings.architecture.width}, batch {self.settings.batch}"
+        if teacher := self.learning_teacher:
+            return f"{own}, after a teacher of {teacher.describe()} for {self.own_start:.0%} of the budget"
+        return own
+
+    def batch(self, progress: float) -> int:
+        if progress < self.own_start and (teacher := self.learning_teacher):
+            return teacher.batch(progress / self.own_start)
+        return self.settings.batch
+
+    def step(self, step: Step) -> Losses:
+        if self.teacher and step.progress < self.own_start:
+            return self.teacher.learn(step)
+        progress, batch = (step.progress - self.own_start) / (1 - self.own_start), self.settings.batch
+        share = self.supervised.settings.share if self.supervised else 0
+        if self.supervised and self.tuple_loss and progress < share:
+            losses = self.supervised.step(self.network, self.tuple_loss, batch, step, progress / share)
+        else:
+            losses = self.adversarial.step(self.network, self.tuple_loss, batch, step, (progress - share) / (1 - share))
+        self.own_images += batch
+        self.average.update(batch, self.own_images)
+        return losses
+
+    def status(self) -> dict[str, float]:
+        if teacher := self.learning_teacher:
+            return teacher.status()
+        return {"augmentation": round(self.adversarial.augment.probability, 4)}
+
+    def scores(self) -> Scores:
+        if teacher := self.learning_teacher:
+            return teacher.scores()
+        return self.running_scores.measure(self._rows(self.running_scores.count)[:, 1:])
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.own_images)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.own_images = int(state)
+
+    def write_model(self, path: Path) -> None:
+        if self.teacher and self.teacher.trainee:
+            self.teacher.trainee.write_model(self.run.teacher)
+        Translator(self.average.network, replace(self.model.description, images_seen=self.own_images)).save(path)
+
+    def write_preview(self, stem: Path) -> None:
+        if teacher := self.learning_teacher:
+            teacher.write_preview(stem)
+        else:
+            rows = self._rows(24 if max(self.model.size) <= 128 else 6)
+            write_grid(stem, rows, self.images.summary.format, ["input", *self.model.domains])
+
+    def _rows(self, count: int) -> Pixels:
+        """The same real images each time, each with its translations."""
+        rng = np.random.default_rng(0)
+        images = self.images.draw(self.images.draw_domains(count, 1, rng), rng)
+        return self.model.overview(torch.from_numpy(images).permute(0, 3, 1, 2))
