@@ -18,7 +18,6 @@ from samewise.data.cache import load_images
 from samewise.data.mnist import COLOURS
 from samewise.data.write import write_image
 
-BASES = "paper", "plain", "default"
 TUPLES = 1000
 
 
@@ -147,7 +146,7 @@ def main(
     images: int = 64_000,
     width: int = 16,
     seeds: int = 1,
-    table: tuple[str, ...] = BASES,
+    table: tuple[str, ...] = ("plain", "default"),
     sweep: tuple[str, ...] = ("plain",),
     jobs: int = 2,
 ):

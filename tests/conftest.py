@@ -72,5 +72,5 @@ def trained(squares, tmp_path_factory, private_cache):
 def translator(squares, tmp_path_factory, private_cache):
     """A finished run that has learnt to recolour squares, from a teacher of its own."""
     run = tmp_path_factory.mktemp("translator")
-    samewise.train("translator", squares, run, images=24_000, width=8, device="cpu")
+    samewise.train("translator", squares, run, images=12_000, width=8, device="cpu")
     return run

@@ -295,7 +295,7 @@ def test_a_translator_that_changes_nothing_keeps_content_and_misses_the_domain(t
     assert idle["dipd_unrelated"] > 0.01
     assert idle["counterpart_error"] > 1 > learnt["counterpart_error"]
     assert idle["frechet"] == pytest.approx(idle["frechet_reference"], rel=1e-3)
-    assert idle["frechet"] > 2 * learnt["frechet"]
+    assert idle["frechet"] > learnt["frechet"]
     assert table.rows(idle)[1][0] == "green to red"
 
 

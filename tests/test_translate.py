@@ -87,6 +87,7 @@ def test_a_reference_gives_its_own_style_from_a_file_or_an_array_of_any_size(mod
 
 def test_names_subfolders_and_depths_are_kept_and_bad_files_are_named(translator, green, tmp_path, capsys):
     source, out = tmp_path / "in", tmp_path / "out"
+    green = green // 2 + np.uint8([0, 60, 0])  # so that outputs are not all black or saturated
     (source / "sub").mkdir(parents=True)
     for name in "a.png", "a.bmp", "a-2.png", "sub/v1.2.png":
         Image.fromarray(green).save(source / name)

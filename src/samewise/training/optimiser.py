@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from samewise.training.muon import Muon, MuonSettings, is_kernel
+
 Losses = dict[str, Tensor]
 
 
@@ -17,10 +19,18 @@ class Adam(nn.Module):
         betas: tuple[float, float],
         weight_decay: float = 0,
         slower: Iterable[tuple[Iterable[nn.Parameter], float]] = (),
+        muon: MuonSettings | None = None,
     ) -> None:
-        """`slower` has further parameters, each group with its share of the rate. All must be on their device."""
+        """`slower` has further parameters, each group with its share of the rate. All must be on their device.
+
+        With `muon`, that steps the convolution kernels among `parameters` instead.
+        """
         super().__init__()
-        groups = [{"params": list(group), "share": share} for group, share in ((parameters, 1.0), *slower)]
+        parameters = list(parameters)
+        kernels = [weight for weight in parameters if muon and is_kernel(weight)]
+        others = [weight for weight in parameters if not (muon and is_kernel(weight))]
+        self.muon = Muon(kernels, muon) if muon else None
+        groups = [{"params": list(group), "share": share} for group, share in ((others, 1.0), *slower)]
         self.adam = torch.optim.Adam(groups, betas=betas, weight_decay=weight_decay, fused=True)
         self.weights = [weight for group in self.adam.param_groups for weight in group["params"]]
         for number, weight in enumerate(self.weights):
@@ -31,6 +41,7 @@ class Adam(nn.Module):
             }
             for name, tensor in self.adam.state[weight].items():
                 self.register_buffer(f"{name}_{number}", tensor)
+        self.weights += kernels
 
     def descend(self, losses: Losses, rate: float, only: nn.Module | None = None) -> Losses:
         """Step all weights, or `only` one module's, down the sum of `losses`. Returns them with the gradient's norm."""
@@ -45,4 +56,6 @@ class Adam(nn.Module):
         if not (broken.is_mps and broken):  # Apple's kernel has not always honoured it
             self.adam.step()
         self.adam.zero_grad()
+        if self.muon:
+            self.muon.step(rate, broken)
         return {name: loss.detach() for name, loss in losses.items()} | {f"{next(iter(losses))}_gradient": norm}

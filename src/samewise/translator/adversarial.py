@@ -1,13 +1,16 @@
 """StarGAN v2's objective (the paper's equation 35), with the tuple loss. Latent and reference steps take turns."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from lightning_fabric import Fabric
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from samewise.data.images import ImageSet
 from samewise.layers.adaptive import AdaptiveAugment
-from samewise.layers.edges import edge_mismatch
+from samewise.layers.edges import contrast_mismatch, edge_drift
+from samewise.layers.pixel_error import pixel_error
 from samewise.training.optimiser import Adam, Losses
 from samewise.training.trainee import Step
 from samewise.translator.config import AdversarialSettings
@@ -34,20 +37,27 @@ class Adversarial(nn.Module):
             settings.augmentations, settings.augment_target, settings.augment_limit, settings.augment_ramp_images
         )
         self.to(fabric.device)
-        betas = settings.momentum, 0.99
-        self.discriminator_optimiser = Adam(self.discriminator.parameters(), betas, settings.weight_decay)
+        betas, decay = (0.0, 0.99), settings.weight_decay
+        self.discriminator_optimiser = Adam(
+            self.discriminator.parameters(), betas, decay, muon=settings.discriminator_muon
+        )
         mapping = network.mapping.parameters(), settings.mapping_share
         others = *network.painter.parameters(), *network.encoder.parameters()
-        self.optimiser = Adam(others, betas, settings.weight_decay, slower=[mapping])
+        self.optimiser = Adam(others, betas, decay, slower=[mapping], muon=settings.muon)
 
     def step(self, network: Network, tuple_loss: TupleLoss | None, batch: int, step: Step, progress: float) -> Losses:
         settings, by_reference = self.settings, step.number % 2 == 1
         decay = min((1 - progress) / settings.decay_share, 1) if settings.decay_share else 1
         ramp = min(progress / settings.ramp_share, 1) if settings.ramp_share else 1
+        fade = max(1 - progress / settings.tuples_share, 0) if settings.tuples_share else 1
 
-        real, sources = step.draw(self.images, batch)
+        count, drawn = len(self.images.rows), self.images.draw_domains(batch, 1, step.rng)
+        real, sources = step.upload(self.images.draw(drawn, step.rng)).permute(0, 3, 1, 2), step.upload(drawn)
+        odds = np.r_[settings.own_domain, np.ones(count - 1)]
+        wanted = (drawn + step.rng.choice(count, batch, p=odds / odds.sum())) % count
+        targets = step.upload(wanted)
         with self.autocast():
-            targets, styles, other_styles = self._styles(network, batch, by_reference, step)
+            styles, other_styles = self._styles(network, wanted, by_reference, step)
             fake = self._paint(network, real, styles)
         losses = self._discriminator_losses(real, sources, fake.detach(), targets, step)
         losses = self.discriminator_optimiser.descend(losses, settings.discriminator_rate * decay)
@@ -59,28 +69,31 @@ class Adversarial(nn.Module):
             found, own = network.style_of(torch.cat([fake, real]), torch.cat([targets, sources])).chunk(2)
             terms["style"] = settings.style * (found - styles).abs().mean()
             terms["diversity"] = -settings.diversity * (1 - progress) * (fake - other).abs().mean()
-            away = fake.detach().lerp(fake, settings.cycle_outward) if settings.cycle_outward else fake.detach()
-            terms["cycle"] = settings.cycle * (self._paint(network, away, own) - real).abs().mean()
-            if settings.edges:
-                terms["edges"] = settings.edges * edge_mismatch(fake, real).mean()
-            if tuple_loss:
-                terms |= tuple_loss(network, step, (1 - progress) * settings.tuples + progress * settings.last_tuples)
+            if typical := round(settings.cycle_typical_share * batch):
+                own = torch.cat([network.mapping.typical(sources[:typical]), own[typical:]])
+            back = network.painter(fake if settings.cycle_outward else fake.detach(), own)
+            terms["cycle"] = settings.cycle * (pixel_error(back, real) if settings.clip else back - real).abs().mean()
+            if tuple_loss and fade:
+                terms |= tuple_loss(network, step, fade * settings.tuples)
+        if settings.contrast:
+            terms["contrast"] = settings.contrast * contrast_mismatch(fake, real).mean()
+        if settings.drift:
+            terms["drift"] = settings.drift * edge_drift(fake, real).mean()
         # An encoder that learnt from its own codes could satisfy the style loss by making them constant.
         only = network.painter if by_reference else None
         return losses | self.optimiser.descend(terms, settings.rate * decay * ramp, only)
 
-    def _styles(self, network: Network, batch: int, by_reference: bool, step: Step) -> tuple[Tensor, Tensor, Tensor]:
-        """Target domains, and two styles of each."""
-        drawn = step.rng.integers(len(self.images.rows), size=batch)
-        targets = step.upload(drawn)
+    def _styles(self, network: Network, domains: NDArray[np.int64], by_reference: bool, step: Step) -> list[Tensor]:
+        """Two styles for each of `domains`."""
+        twice = domains.repeat(2)
         if by_reference:
-            references = step.upload(self.images.draw(drawn.repeat(2), step.rng)).permute(0, 3, 1, 2)
+            references = step.upload(self.images.draw(twice, step.rng)).permute(0, 3, 1, 2)
             with torch.no_grad():
-                styles = network.style_of(references, targets.repeat_interleave(2))
+                styles = network.style_of(references, step.upload(twice))
         else:
-            latents = step.normal(2 * batch, network.mapping.probes.shape[1])
-            styles = network.mapping(latents, targets.repeat_interleave(2))
-        return targets, styles[::2], styles[1::2]
+            latents = step.normal(len(twice), network.mapping.probes.shape[1])
+            styles = network.mapping(latents, step.upload(twice))
+        return [styles[::2], styles[1::2]]
 
     def _paint(self, network: Network, images: Tensor, styles: Tensor) -> Tensor:
         painted = network.painter(images, styles)

@@ -7,6 +7,7 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from samewise.layers.augment import Family
+from samewise.training.muon import MuonSettings
 from samewise.training.options import STRICT, Size
 
 Width = Annotated[int, Field(ge=1, le=1024)]
@@ -65,6 +66,7 @@ class TupleSettings:
 class SupervisedSettings:
     share: float  # of the translator's own part of the budget
     rate: float
+    muon: MuonSettings
     cycle: float
 
 
@@ -73,19 +75,23 @@ class AdversarialSettings:
     discriminator: ReaderShape
     rate: float
     discriminator_rate: float
-    momentum: float
+    muon: MuonSettings | None
+    discriminator_muon: MuonSettings | None
     mapping_share: float  # of the rate
     weight_decay: float
     ramp_share: float  # of this phase, over which the translator's rate rises from zero
     decay_share: float  # of this phase, over which both rates fall to zero
     clip: bool  # whether fakes are clipped to the data's range, as outputs are
+    own_domain: float  # how often an image's own domain is its target, over how often any other is
     style: float
     diversity: float  # falls to zero over this phase
     cycle: float
-    cycle_outward: float  # share of the cycle's gradient that reaches the outward translation
-    edges: float  # weight of the edge mismatch between an image and its translation
+    cycle_outward: bool  # whether the cycle also trains the outward translation
+    cycle_typical_share: float  # of the images, which come back in their domain's typical style instead of their own
+    contrast: float  # weight of the mismatch between where an image and its translation have contrast
+    drift: float  # weight of the shift between their edges
     tuples: float
-    last_tuples: float  # the tuple loss's weight moves to this over the phase
+    tuples_share: float  # of this phase, over which the tuple loss fades out; 0 keeps it
     r1_gamma: float
     r1_every: int
     augmentations: tuple[Family, ...]

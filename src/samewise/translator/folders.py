@@ -70,7 +70,8 @@ class Job:
 
     def run(self, translate: Callable[[Pixels], Iterator[Pixels]]) -> list[Path]:
         """`translate` turns a batch into a batch for each style."""
-        written = []
+        written: list[Path] = []
+        opener: Opener
         with ExitStack() as stack:
             if self.source.is_dir() or (not has_image_suffix(self.source.name) and zipfile.is_zipfile(self.source)):
                 source = stack.enter_context(Source(self.source))

@@ -6,6 +6,7 @@ from samewise.generator import recipes as generator
 from samewise.generator.model import Generator
 from samewise.layers.resample import pyramid
 from samewise.training.machine import nominal_flops
+from samewise.training.muon import MuonSettings
 from samewise.training.options import Device, Options, Size
 from samewise.translator.config import (
     AdversarialSettings,
@@ -17,7 +18,7 @@ from samewise.translator.config import (
     TupleSettings,
 )
 
-TEACHER_SHARE = 0.4  # of the budget
+TEACHER_SHARE = 0.3  # of the budget
 WIDTHS = 16, 32, 64
 IMAGES_PER_CHANNEL = 10_000  # that a network needs to see, for each channel of its width
 
@@ -47,7 +48,7 @@ def choose_settings(size: Size, options: Options, device: Device) -> Settings:
 
 def default(size: Size, width: int, batch: int) -> Settings:
     """The best that we have measured. docs/translator.md gives the reason for each departure from the paper."""
-    levels, max_width = max(len(pyramid(size)) - 2, 1), min(width * (4 if max(size) <= 64 else 8), 512)
+    levels, max_width = max(len(pyramid(size)) - 2, 1), min(width * (2 if max(size) <= 64 else 8), 512)
     return Settings(
         architecture=Architecture(
             size=size,
@@ -66,25 +67,29 @@ def default(size: Size, width: int, batch: int) -> Settings:
         batch=batch,
         teacher=None,
         tuples=TupleSettings(batch=batch, typical_share=0.5, pixels=1, style=0, pull=0.1),
-        supervised=SupervisedSettings(share=0.15, rate=0.002, cycle=0.5),
+        supervised=SupervisedSettings(share=0.1, rate=0.002, muon=MuonSettings(gain=12, momentum=0.9), cycle=0.5),
         adversarial=AdversarialSettings(
             discriminator=ReaderShape(width, max_width, levels + 1, 1, patches=True),
             rate=0.001,
             discriminator_rate=0.003,
-            momentum=0,
+            muon=MuonSettings(gain=6, momentum=0.9),
+            discriminator_muon=MuonSettings(gain=5, momentum=0.8),
             mapping_share=0.1,
             weight_decay=0,
             ramp_share=0.05,
             decay_share=0.7,
             clip=True,
-            style=0.5,
+            own_domain=0.3,
+            style=0.2,
             diversity=0.1,
             cycle=3,
-            cycle_outward=0,
-            edges=1,
+            cycle_outward=False,
+            cycle_typical_share=0.5,
+            contrast=3,
+            drift=0.7,
             tuples=2,
-            last_tuples=0.3,
-            r1_gamma=0.02,
+            tuples_share=0.2,
+            r1_gamma=0.03,
             r1_every=16,
             augmentations=("blit", "geometry"),  # colour could hide what tells the domains apart
             augment_target=0.6,
@@ -124,19 +129,23 @@ def paper(size: Size, width: int, batch: int) -> Settings:
             discriminator=reader,
             rate=1e-4,
             discriminator_rate=1e-4,
-            momentum=0,
+            muon=None,
+            discriminator_muon=None,
             mapping_share=0.01,
             weight_decay=1e-4,
             ramp_share=0,
             decay_share=0,
             clip=False,
+            own_domain=1,
             style=1,
             diversity=2,
             cycle=1,
-            cycle_outward=1,
-            edges=0,
+            cycle_outward=True,
+            cycle_typical_share=0,
+            contrast=0,
+            drift=0,
             tuples=0.1,
-            last_tuples=0.1,
+            tuples_share=0,
             r1_gamma=1,
             r1_every=1,
             augmentations=("blit", "geometry"),

@@ -19,7 +19,7 @@ class Supervised(nn.Module):
     def __init__(self, settings: SupervisedSettings, network: Network, images: ImageSet, fabric: Fabric) -> None:
         super().__init__()
         self.settings, self.images, self.autocast = settings, images, fabric.autocast
-        self.optimiser = Adam(network.parameters(), betas=(0.9, 0.99))
+        self.optimiser = Adam(network.parameters(), betas=(0.9, 0.99), muon=settings.muon)
 
     def step(self, network: Network, tuple_loss: TupleLoss, batch: int, step: Step, progress: float) -> Losses:
         real, domains = step.draw(self.images, batch // 2)

@@ -1,0 +1,63 @@
+"""Muon (Jordan et al., 2024): momentum whose singular values are evened out, so that weak directions learn too."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from pydantic.dataclasses import dataclass
+from torch import Tensor, nn
+
+from samewise.training.options import STRICT
+
+QUINTIC = 3.4445, -4.7750, 2.0315
+ITERATIONS = 5
+
+
+@dataclass(frozen=True, config=STRICT)
+class MuonSettings:
+    gain: float  # the spectral norm of an update, over Adam's rate
+    momentum: float
+
+
+def is_kernel(weight: Tensor) -> bool:
+    """Of a convolution between features. Those from or to an image's channels do better with Adam."""
+    return weight.ndim == 4 and min(weight.shape[:2]) > 3
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """A batch of matrices with their singular values moved to about 1, by Newton-Schulz iteration."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
+    x, (a, b, c) = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12), QUINTIC
+    for _ in range(ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(nn.Module):
+    """Torch's own takes no kernels, always computes in bf16, and cannot skip a step without waiting for the device."""
+
+    def __init__(self, kernels: Iterable[nn.Parameter], settings: MuonSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.alike: dict[str, list[nn.Parameter]] = defaultdict(list)  # kernels of one shape are stepped as a batch
+        for kernel in kernels:
+            self.alike["x".join(map(str, kernel.shape))].append(kernel)
+        for name, alike in self.alike.items():
+            self.register_buffer(name, alike[0].new_zeros(len(alike), *alike[0].shape))
+
+    @torch.no_grad()
+    def step(self, rate: float, broken: Tensor) -> None:
+        """Use up the gradients. A kernel that has none stays as it is, and so do all if `broken`."""
+        keep = self.settings.momentum
+        for name, alike in self.alike.items():
+            momenta = self.get_buffer(name)
+            slopes = [old if kernel.grad is None else kernel.grad for kernel, old in zip(alike, momenta, strict=True)]
+            gradients = torch.where(broken, momenta, torch.stack(slopes))
+            ahead = gradients.lerp(momenta.lerp_(gradients, 1 - keep), keep)  # Nesterov's
+            updates = orthogonalised(ahead.flatten(2)).reshape(ahead.shape) * ~broken
+            for kernel, update in zip(alike, updates, strict=True):
+                if kernel.grad is not None:
+                    kernel.sub_(update, alpha=rate * self.settings.gain)
+                    kernel.grad = None
