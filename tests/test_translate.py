@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -163,6 +164,18 @@ def test_mistakes_get_one_sentence(translator, trained, squares, tmp_path, argum
     with pytest.raises(SystemExit, match=message):
         main([*(word.format(**paths) for word in arguments.split()), "--out", str(tmp_path / "out")])
     assert not (tmp_path / "out").exists()
+
+
+def test_a_stored_model_of_format_1_translates_as_it_did():
+    stored = Path(__file__).parent / "stored"
+    model = samewise.load(stored / "translator-1.safetensors", "cpu")
+    image, *expected = np.split(np.asarray(Image.open(stored / "translator-1.png")), 4)
+    made = [
+        model.translate(image, "red"),
+        model.translate(image, "red", image),
+        *model.translate(image, "red", count=1),
+    ]
+    assert np.abs(np.array(made, int) - expected).max() <= 1
 
 
 def test_the_model_file_is_enough(model, green, tmp_path, capsys):

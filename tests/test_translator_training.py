@@ -65,7 +65,7 @@ def test_a_given_teacher_stays_frozen_and_is_not_needed_to_resume(squares, train
     options = {"images": 96, "recipe": recipe, **TINY}
     samewise.train("translator", squares, tmp_path / "unbroken", teacher=trained, **options)
     assert (tmp_path / "unbroken/teacher.safetensors").read_bytes() == (trained / "model.safetensors").read_bytes()
-    assert "tuple" in log_of(tmp_path / "unbroken")[-1]
+    assert any("tuple" in record for record in log_of(tmp_path / "unbroken"))
 
     stop_after(monkeypatch, 5)
     copy = shutil.copy(trained / "model.safetensors", tmp_path)

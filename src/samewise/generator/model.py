@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -17,12 +16,11 @@ from samewise.data.decode import Pixels
 from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
 from samewise.data.write import write_grid, write_image
-from samewise.errors import SamewiseError
 from samewise.generator.config import Architecture
 from samewise.generator.network import Network
 from samewise.progress import track
 from samewise.training.options import STRICT, Seed, validated
-from samewise.training.tensor_file import read_tensors, write_tensors
+from samewise.training.trained import Trained
 
 GRID_TUPLES = 24
 PIXELS_PER_PASS = 2**15
@@ -45,31 +43,11 @@ class Request:
     truncation: Annotated[float, Field(ge=0)]
 
 
-class Generator:
+class Generator(Trained[Network]):
     """Draws tuples: one content in every domain. Pixels have the depth and range of the training images."""
 
-    def __init__(self, network: Network, description: Description) -> None:
-        self.network, self.description = network, description
-        self.domains, self.size = description.domains, description.config.size
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.network.parameters()).device
-
-    @classmethod
-    def read(cls, path: Path, device: str) -> Self:
-        tensors, fields = read_tensors(path)
-        try:
-            description = Description(**fields)
-            with torch.device("meta"):  # so that the metadata alone cannot make this allocate
-                network = Network(description.config, len(description.domains), description.pixels.channels)
-            network.load_state_dict(tensors, assign=True)
-        except (ValueError, RuntimeError):
-            raise SamewiseError(f"{path} is not a generator's model file; give a run's model.safetensors.") from None
-        return cls(network.to(device).requires_grad_(False), description)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        write_tensors(Path(path), self.network.state_dict(), asdict(self.description))
+    network_type, description_type = Network, Description
+    description: Description
 
     def sample(self, count: int = GRID_TUPLES, seed: int = 0, truncation: float = 1.0) -> dict[str, Pixels]:
         """For each domain, an array of (count, height, width, channels). Equal indices make a tuple."""
@@ -96,13 +74,8 @@ class Generator:
         return write_grid(stem, np.stack(list(self.sample(count).values()), 1), self.description.pixels, self.domains)
 
     def inspect(self) -> dict[str, Any]:
-        facts = {
-            "kind": self.description.kind,
+        facts = super().inspect() | {
             "method": self.description.config.method,
-            "domains": list(self.domains),
-            "size": list(self.size),
-            "pixels": str(self.description.pixels),
-            "parameters": sum(parameter.numel() for parameter in self.network.parameters()),
             "latent_dimension": self.description.config.latent,
         }
         if not self.network.latent:

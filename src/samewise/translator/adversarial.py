@@ -51,11 +51,9 @@ class Adversarial(nn.Module):
         ramp = min(progress / settings.ramp_share, 1) if settings.ramp_share else 1
         fade = max(1 - progress / settings.tuples_share, 0) if settings.tuples_share else 1
 
-        count, drawn = len(self.images.rows), self.images.draw_domains(batch, 1, step.rng)
-        real, sources = step.upload(self.images.draw(drawn, step.rng)).permute(0, 3, 1, 2), step.upload(drawn)
-        odds = np.r_[settings.own_domain, np.ones(count - 1)]
-        wanted = (drawn + step.rng.choice(count, batch, p=odds / odds.sum())) % count
-        targets = step.upload(wanted)
+        drawn = self.images.draw_domains(batch, 1, step.rng)
+        real, wanted = self._real(drawn, step), self._targets(drawn, step)
+        sources, targets = step.upload(drawn), step.upload(wanted)
         with self.autocast():
             styles, other_styles = self._styles(network, wanted, by_reference, step)
             fake = self._paint(network, real, styles)
@@ -83,13 +81,19 @@ class Adversarial(nn.Module):
         only = network.painter if by_reference else None
         return losses | self.optimiser.descend(terms, settings.rate * decay * ramp, only)
 
+    def _real(self, domains: NDArray[np.int64], step: Step) -> Tensor:
+        return step.upload(self.images.draw(domains, step.rng)).permute(0, 3, 1, 2)
+
+    def _targets(self, sources: NDArray[np.int64], step: Step) -> NDArray[np.int64]:
+        odds = np.r_[self.settings.own_domain, np.ones(len(self.images.rows) - 1)]
+        return (sources + step.rng.choice(len(odds), len(sources), p=odds / odds.sum())) % len(odds)
+
     def _styles(self, network: Network, domains: NDArray[np.int64], by_reference: bool, step: Step) -> list[Tensor]:
         """Two styles for each of `domains`."""
         twice = domains.repeat(2)
         if by_reference:
-            references = step.upload(self.images.draw(twice, step.rng)).permute(0, 3, 1, 2)
             with torch.no_grad():
-                styles = network.style_of(references, step.upload(twice))
+                styles = network.style_of(self._real(twice, step), step.upload(twice))
         else:
             latents = step.normal(len(twice), network.mapping.probes.shape[1])
             styles = network.mapping(latents, step.upload(twice))

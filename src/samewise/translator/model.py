@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -17,7 +16,7 @@ from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
 from samewise.errors import SamewiseError
 from samewise.training.options import STRICT, Seed, validated
-from samewise.training.tensor_file import read_tensors, write_tensors
+from samewise.training.trained import Trained
 from samewise.translator.config import Architecture
 from samewise.translator.depth import format_for, to_pixels, to_tensor
 from samewise.translator.folders import Job, read_image
@@ -45,31 +44,11 @@ class Request:
     seed: Seed
 
 
-class Translator:
+class Translator(Trained[Network]):
     """Puts an image into another domain. It need not be told which domain the image is in."""
 
-    def __init__(self, network: Network, description: Description) -> None:
-        self.network, self.description = network, description
-        self.domains, self.size = description.domains, description.config.size
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.network.parameters()).device
-
-    @classmethod
-    def read(cls, path: Path, device: str) -> Self:
-        tensors, fields = read_tensors(path)
-        try:
-            description = Description(**fields)
-            with torch.device("meta"):  # so that the metadata alone cannot make this allocate
-                network = Network(description.config, len(description.domains), description.pixels.channels)
-            network.load_state_dict(tensors, assign=True)
-        except (ValueError, RuntimeError):
-            raise SamewiseError(f"{path} is not a translator's model file; give a run's model.safetensors.") from None
-        return cls(network.to(device).requires_grad_(False), description)
-
-    def save(self, path: PathLike) -> None:
-        write_tensors(Path(path), self.network.state_dict(), asdict(self.description))
+    network_type, description_type = Network, Description
+    description: Description
 
     def translate(
         self,
@@ -104,14 +83,7 @@ class Translator:
         return job.run(lambda batch: self.in_styles(batch, styles))
 
     def inspect(self) -> dict[str, Any]:
-        return {
-            "kind": self.description.kind,
-            "domains": list(self.domains),
-            "size": list(self.size),
-            "pixels": str(self.description.pixels),
-            "parameters": sum(parameter.numel() for parameter in self.network.parameters()),
-            "images_seen": self.description.images_seen,
-        }
+        return super().inspect() | {"images_seen": self.description.images_seen}
 
     @torch.no_grad()
     def styles(

@@ -1,0 +1,56 @@
+"""What every kind of trained model has: a network, a description of it, and one file that holds both."""
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+import torch
+from torch import nn
+
+from samewise.errors import SamewiseError
+from samewise.training.tensor_file import read_tensors, write_tensors
+
+N = TypeVar("N", bound=nn.Module)
+
+
+class Trained(Generic[N]):
+    """A description is a dataclass with at least `kind`, `config`, `domains` and `pixels`."""
+
+    network_type: Callable[[Any, int, int], N]  # of the config, the number of domains and the number of channels
+    description_type: type
+
+    def __init__(self, network: N, description: Any) -> None:
+        self.network, self.description = network, description
+        self.domains: tuple[str, ...] = description.domains
+        self.size: tuple[int, int] = description.config.size
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    @classmethod
+    def read(cls, path: Path, device: str) -> Self:
+        tensors, fields = read_tensors(path)
+        try:
+            description = cls.description_type(**fields)
+            with torch.device("meta"):  # so that the metadata alone cannot make this allocate
+                network = cls.network_type(description.config, len(description.domains), description.pixels.channels)
+            network.load_state_dict(tensors, assign=True)
+        except (ValueError, RuntimeError):
+            kind = cls.__name__.lower()
+            raise SamewiseError(f"{path} is not a {kind}'s model file; give a run's model.safetensors.") from None
+        return cls(network.to(device).requires_grad_(False), description)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_tensors(Path(path), self.network.state_dict(), asdict(self.description))
+
+    def inspect(self) -> dict[str, Any]:
+        return {
+            "kind": self.description.kind,
+            "domains": list(self.domains),
+            "size": list(self.size),
+            "pixels": str(self.description.pixels),
+            "parameters": sum(parameter.numel() for parameter in self.network.parameters()),
+        }
