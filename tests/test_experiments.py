@@ -7,11 +7,11 @@ import theorem
 import torch
 
 from samewise.data.mnist import COLOURS
-from samewise.training.options import Options
+from samewise.training.options import BASES, Options
 
 
 def test_every_trial_is_a_valid_request():
-    for base in mnist7.BASES:
+    for base in BASES:
         swept = [trial for trials in mnist7.sweeps(base).values() for trial in trials.values()]
         for trial in *mnist7.table_rows(base).values(), *swept:
             assert Options(recipe=trial.recipe, sparsity=trial.sparsity, style_dimension=trial.style_dimension)

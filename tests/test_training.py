@@ -185,6 +185,7 @@ def test_a_few_non_finite_steps_are_skipped(squares, tmp_path, monkeypatch):
 
 def test_repeated_ones_stop_the_run_name_the_loss_and_keep_the_last_good_state(squares, trained, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(loop, "WRITING_SHARE", float("inf"))  # or a slow disk would thin out the saves
     with monkeypatch.context() as patch, pytest.raises(SamewiseError, match="discriminator loss was not finite"):
         poison_scores(patch, lambda step: step.number >= 15)
         samewise.train("generator", squares, tmp_path, images=320, **TINY)

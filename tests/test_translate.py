@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import imagecodecs
@@ -18,6 +19,9 @@ import samewise
 from samewise import SamewiseError
 from samewise.cli import main
 from samewise.data.images import distinct
+from samewise.data.pixel_format import PixelFormat
+from samewise.translator.model import Translator
+from samewise.translator.network import Painter
 from samewise.translator.scale import LARGEST_AREA, at_full_size, resize, working_size
 
 
@@ -63,6 +67,38 @@ def test_stripes_that_the_model_cannot_see_survive_in_the_new_colour(model, gree
     column = model.translate(large, "red")[top + 32 : top + 80, left + 56].astype(int)
     assert (column[1::2, 0] - column[::2, 0]).mean() > 25
     assert column[:, 1].mean() < 15
+
+
+def test_a_thin_line_on_an_empty_page_is_recoloured_too():
+    full = torch.ones(1, 1, 1024, 1024)
+    full[..., 500, :] = -1
+    small = resize(full, (16, 16))
+    assert at_full_size(full, small, -small)[..., 500, :].min() > 0.8
+
+
+def test_deep_spots_keep_their_height_and_another_scale_is_refused(model, monkeypatch):
+    monkeypatch.setattr(Painter, "forward", lambda self, images, styles: images)
+    deep = Translator(model.network, replace(model.description, pixels=PixelFormat(3, "uint16", 100, 3000)))
+    stars = np.full((256, 256, 3), 500, np.uint16)
+    stars[40, 50] = stars[200, 90] = 40_000
+    assert np.abs(deep.translate(stars, "red").astype(int) - stars).max() < 50
+    with pytest.raises(SamewiseError, match="far outside"):
+        deep.translate(stars * 16, "red")
+
+
+def test_an_edited_or_transparent_pillow_image_counts_as_it_looks(model, green, tmp_path):
+    tags = Image.Exif()
+    tags.update({ExifTags.Base.ImageWidth: 16, ExifTags.Base.ImageLength: 16, ExifTags.Base.Orientation: 6})
+    Image.fromarray(green).save(tmp_path / "tagged.jpg", exif=tags)
+    assert model.translate(Image.open(tmp_path / "tagged.jpg").resize((40, 24)), "red").shape == (40, 24, 3)
+    Image.fromarray(green).quantize().save(tmp_path / "clear.png", transparency=0)
+    from_file = model.translate(tmp_path / "clear.png", "red")
+    assert np.array_equal(model.translate(Image.open(tmp_path / "clear.png"), "red"), from_file)
+
+
+def test_the_longest_name_is_kept(model, squares, tmp_path):
+    image = Path(shutil.copy(squares / "green/0.png", tmp_path / f"{'n' * 251}.png"))
+    assert model.write_translations(image, tmp_path / "out", "red") == [tmp_path / "out" / image.name]
 
 
 def test_files_pillow_images_arrays_and_batches_agree(model, squares, green):

@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one, and nothing of the user's is replaced."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     A `durable` file reaches the disk before the rename, so it also survives a power cut.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.partial")
+    digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]  # the name itself may be as long as names can be
+    temporary = path.with_name(f".{digest}.partial")
     try:
         yield temporary
         if durable:

@@ -57,13 +57,13 @@ class Adversarial(nn.Module):
         with self.autocast():
             styles, other_styles = self._styles(network, wanted, by_reference, step)
             fake = self._paint(network, real, styles)
+            with torch.no_grad():  # last in its block, or autocast may cache weights that have no gradient
+                other = self._paint(network, real, other_styles)
         losses = self._discriminator_losses(real, sources, fake.detach(), targets, step)
         losses = self.discriminator_optimiser.descend(losses, settings.discriminator_rate * decay)
 
         terms = {"translator": _loss(self._score(fake, targets, step), real=True)}
         with self.autocast():
-            with torch.no_grad():
-                other = self._paint(network, real, other_styles)
             found, own = network.style_of(torch.cat([fake, real]), torch.cat([targets, sources])).chunk(2)
             terms["style"] = settings.style * (found - styles).abs().mean()
             terms["diversity"] = -settings.diversity * (1 - progress) * (fake - other).abs().mean()

@@ -1,5 +1,7 @@
 """An image keeps its own depth, whatever the model's."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,6 +21,12 @@ def format_for(pixels: Pixels, model: PixelFormat) -> PixelFormat:
     if dtype == "float32" and not np.isfinite(pixels).all():
         raise SamewiseError("The image holds NaN or infinite values; replace them.")
     if dtype == model.dtype:
+        # By the mean, since small spots are brighter in a file than in the reduced images that set the range.
+        means, margin = pixels.mean((-3, -2, -1)), (model.high - model.low) / 2
+        if means.min() < model.low - margin or means.max() > model.high + margin:
+            raise SamewiseError(
+                f"The image lies far outside the model's {model}; save it on the training data's scale."
+            )
         return model
     low, high = float(pixels.min()), float(pixels.max())
     is_clear = dtype == "uint8" or low == high == 0 or has_clear_scale(dtype, low, high)
@@ -41,3 +49,12 @@ def to_tensor(pixels: Pixels, own: PixelFormat) -> Tensor:
 
 def to_pixels(images: Tensor, own: PixelFormat) -> Pixels:
     return own.restore(images.permute(0, 2, 3, 1).numpy())
+
+
+def to_full_pixels(image: Tensor, own: PixelFormat, original: Pixels) -> Pixels:
+    """Detail from `original` may reach as far as it did there, past the range of the reduced training images."""
+    wide = replace(own, low=min(own.low, float(original.min())), high=max(own.high, float(original.max())))
+    if wide != own:
+        span = wide.high - wide.low
+        image = (image + 1) * ((own.high - own.low) / span) + 2 * (own.low - wide.low) / span - 1
+    return to_pixels(image, wide)

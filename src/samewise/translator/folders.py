@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from samewise.data.decode import Pixels, Size, decode, fit
 from samewise.data.images import distinct
@@ -37,7 +37,9 @@ def read_image(image: str | os.PathLike[str] | Image.Image | Pixels, size: Size 
             raise SamewiseError(f"{path} is not a file; give an image file.")
         return _decode(_entry(path, str(path)), lambda _: path.open("rb"), size)
     if isinstance(image, Image.Image):  # through a file, so that palettes, profiles and turns count as they do there
-        image.save(file := io.BytesIO(), "TIFF", exif=image.getexif())
+        turn = {ExifTags.Base.Orientation: image.getexif().get(ExifTags.Base.Orientation, 1)}
+        image = image.convert("RGBA") if image.has_transparency_data else image
+        image.save(file := io.BytesIO(), "TIFF", tiffinfo=turn, compression="raw")
         return _decode(Entry("The image", file.tell(), 0), lambda _: io.BytesIO(file.getvalue()), size)
     pixels = np.atleast_3d(image) if np.ndim(image) == 2 else np.asarray(image)
     if pixels.ndim not in (3, 4) or pixels.shape[-1] not in (1, 3) or not pixels.size:
@@ -108,7 +110,7 @@ class Job:
             for number in range(self.count or 1):
                 for path in (Path(f"{self._target(stem, number)}{suffix}") for suffix in SUFFIXES):
                     if os.path.lexists(path):
-                        raise SamewiseError(f"{path} already exists and would be overwritten; choose another folder.")
+                        raise SamewiseError(f"{path} already exists and has an output's stem; choose another folder.")
         for (entry, stem), own in zip(stems.items(), wanted, strict=True):
             if stem != own:
                 say(f"{entry.name} shares its stem with another file, so its output is called {stem}.")

@@ -11,20 +11,20 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 from torch import Tensor
 
-from samewise.data.decode import Pixels
+from samewise.data.decode import Pixels, Size
 from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
 from samewise.errors import SamewiseError
 from samewise.training.options import STRICT, Seed, validated
 from samewise.training.trained import Trained
 from samewise.translator.config import Architecture
-from samewise.translator.depth import format_for, to_pixels, to_tensor
+from samewise.translator.depth import format_for, to_full_pixels, to_pixels, to_tensor
 from samewise.translator.folders import Job, read_image
 from samewise.translator.network import Network
 from samewise.translator.scale import at_full_size, resize, working_size
 
 PathLike = str | os.PathLike[str]
-PIXELS_PER_PASS = 2**15
+PIXELS_PER_PASS, PIXELS_PER_PART = 2**15, 2**20  # through the network at once, and held at its size at once
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -112,15 +112,19 @@ class Translator(Trained[Network]):
 
     def in_styles(self, batch: Pixels, styles: Tensor) -> Iterator[Pixels]:
         """For each style, the whole of a batch of (image, height, width, channel), at its own size and depth."""
-        own = format_for(batch, self.description.pixels)
-        full = to_tensor(batch, own)
-        small = resize(full, working_size(batch.shape[1:3], self.size))
+        own, size = format_for(batch, self.description.pixels), working_size(batch.shape[1:3], self.size)
+        parts = np.array_split(batch, min(-(-len(batch) * size[0] * size[1] // PIXELS_PER_PART), len(batch)))
         for style in styles:
-            translated = self.paint(small, style.expand(len(small), -1))
-            if small is not full:
-                images = zip(full.split(1), small.split(1), translated.split(1), strict=True)
-                translated = torch.cat([at_full_size(*parts) for parts in images])
-            yield to_pixels(translated, own)
+            yield np.concatenate([self._in_style(part, own, size, style) for part in parts])
+
+    def _in_style(self, batch: Pixels, own: PixelFormat, size: Size, style: Tensor) -> Pixels:
+        full = to_tensor(batch, own)
+        small = resize(full, size)
+        translated = self.paint(small, style.expand(len(small), -1))
+        if small is full:
+            return to_pixels(translated, own)
+        results = map(at_full_size, full.split(1), small.split(1), translated.split(1))
+        return np.concatenate([to_full_pixels(image, own, first) for image, first in zip(results, batch, strict=True)])
 
     @torch.no_grad()
     def paint(self, images: Tensor, styles: Tensor) -> Tensor:

@@ -57,4 +57,6 @@ def _gains(x: Tensor, y: Tensor) -> Tensor:
         return torch.linalg.solve(within + stiffness * same, across + stiffness * prior, left=False)
 
     across, within, same = covariance(y), covariance(x), torch.eye(len(x))
-    return regress(across, within, regress(across.mean((0, 1)), within.mean((0, 1)), same, 1e-4), STIFFNESS)
+    # In proportion to the contrast, which reducing a few thin lines all but removes.
+    slight = 0.003 * float(within.diagonal(0, 2, 3).mean()) + 1e-6
+    return regress(across, within, regress(across.mean((0, 1)), within.mean((0, 1)), same, slight), STIFFNESS)
