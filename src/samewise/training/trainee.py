@@ -38,7 +38,10 @@ class Step:
     def draw(self, images: ImageSet, count: int, group: int = 1) -> tuple[Tensor, Tensor]:
         """Real images, channels last in memory, and their domains, which come in runs of `group`."""
         domains = images.draw_domains(count, group, self.rng)
-        return self.upload(images.draw(domains, self.rng)).permute(0, 3, 1, 2), self.upload(domains)
+        return self.draw_from(images, domains), self.upload(domains)
+
+    def draw_from(self, images: ImageSet, domains: np.ndarray) -> Tensor:
+        return self.upload(images.draw(domains, self.rng)).permute(0, 3, 1, 2)
 
 
 class Trainee(nn.Module, ABC):

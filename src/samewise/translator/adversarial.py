@@ -52,7 +52,7 @@ class Adversarial(nn.Module):
         fade = max(1 - progress / settings.tuples_share, 0) if settings.tuples_share else 1
 
         drawn = self.images.draw_domains(batch, 1, step.rng)
-        real, wanted = self._real(drawn, step), self._targets(drawn, step)
+        real, wanted = step.draw_from(self.images, drawn), self._targets(drawn, step)
         sources, targets = step.upload(drawn), step.upload(wanted)
         with self.autocast():
             styles, other_styles = self._styles(network, wanted, by_reference, step)
@@ -81,9 +81,6 @@ class Adversarial(nn.Module):
         only = network.painter if by_reference else None
         return losses | self.optimiser.descend(terms, settings.rate * decay * ramp, only)
 
-    def _real(self, domains: NDArray[np.int64], step: Step) -> Tensor:
-        return step.upload(self.images.draw(domains, step.rng)).permute(0, 3, 1, 2)
-
     def _targets(self, sources: NDArray[np.int64], step: Step) -> NDArray[np.int64]:
         odds = np.r_[self.settings.own_domain, np.ones(len(self.images.rows) - 1)]
         return (sources + step.rng.choice(len(odds), len(sources), p=odds / odds.sum())) % len(odds)
@@ -93,7 +90,7 @@ class Adversarial(nn.Module):
         twice = domains.repeat(2)
         if by_reference:
             with torch.no_grad():
-                styles = network.style_of(self._real(twice, step), step.upload(twice))
+                styles = network.style_of(step.draw_from(self.images, twice), step.upload(twice))
         else:
             latents = step.normal(len(twice), network.mapping.probes.shape[1])
             styles = network.mapping(latents, step.upload(twice))

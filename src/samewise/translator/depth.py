@@ -20,6 +20,8 @@ def format_for(pixels: Pixels, model: PixelFormat) -> PixelFormat:
         raise SamewiseError(f"Pixels of type {dtype} are not supported; give uint8, uint16 or float32.")
     if dtype == "float32" and not np.isfinite(pixels).all():
         raise SamewiseError("The image holds NaN or infinite values; replace them.")
+    if dtype == model.dtype == "uint8":
+        return model
     if dtype == model.dtype:
         # By the mean, since small spots are brighter in a file than in the reduced images that set the range.
         means, margin = pixels.mean((-3, -2, -1)), (model.high - model.low) / 2
@@ -54,7 +56,11 @@ def to_pixels(images: Tensor, own: PixelFormat) -> Pixels:
 def to_full_pixels(image: Tensor, own: PixelFormat, original: Pixels) -> Pixels:
     """Detail from `original` may reach as far as it did there, past the range of the reduced training images."""
     wide = replace(own, low=min(own.low, float(original.min())), high=max(own.high, float(original.max())))
-    if wide != own:
-        span = wide.high - wide.low
-        image = (image + 1) * ((own.high - own.low) / span) + 2 * (own.low - wide.low) / span - 1
-    return to_pixels(image, wide)
+    return to_pixels(rescaled(image, own, wide), wide)
+
+
+def rescaled(images: Tensor, old: PixelFormat, new: PixelFormat) -> Tensor:
+    """The same pixel values, normalised by the range of `new` instead of `old`."""
+    if old == new:
+        return images
+    return ((images + 1) * (old.high - old.low) + 2 * (old.low - new.low)) / (new.high - new.low or 1) - 1

@@ -17,6 +17,7 @@ from samewise.training.optimiser import Losses
 from samewise.training.run import Run
 from samewise.training.trainee import Step
 from samewise.translator.config import TeacherSettings
+from samewise.translator.depth import rescaled
 
 
 class GeneratorTeacher(nn.Module):
@@ -53,10 +54,9 @@ class GeneratorTeacher(nn.Module):
                 layers = zip(*(centre.layers for centre in self.centres), strict=True)
                 centre = Styles(start, [torch.stack(layer)[domains] for layer in layers], domains)
                 styles = styles.truncated(centre, self.settings.truncation)
-        images, own, ours = network.render(styles, noise).clamp(-1, 1), self.model.description.pixels, self.pixels
-        if own != ours:  # deep images are scaled by their own set's range
-            images = ((images + 1) * (own.high - own.low) + 2 * (own.low - ours.low)) / (ours.high - ours.low or 1) - 1
-        first, second = images.chunk(2)
+        images = network.render(styles, noise).clamp(-1, 1)
+        # Deep images are scaled by their own set's range.
+        first, second = rescaled(images, self.model.description.pixels, self.pixels).chunk(2)
         return first, second
 
 
