@@ -4,7 +4,7 @@ import torch
 from samewise.training.muon import MuonSettings, orthogonalised
 from samewise.training.optimiser import Adam
 
-SETTINGS = MuonSettings(gain=2, momentum=0.9)
+SETTINGS = MuonSettings(gain=2, momentum=0.9, decay=0.5)
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
@@ -18,7 +18,7 @@ def test_singular_values_move_to_about_one_and_directions_stay(shape):
 def test_steps_agree_with_torchs_muon():
     kernel = torch.nn.Parameter(torch.zeros(8, 4, 3, 3).contiguous(memory_format=torch.channels_last))
     matrix = torch.nn.Parameter(torch.zeros(8, 36))
-    ours, theirs = Adam([kernel], (0.9, 0.99), muon=SETTINGS), torch.optim.Muon([matrix], 0.2, 0, 0.9)
+    ours, theirs = Adam([kernel], (0.9, 0.99), muon=SETTINGS), torch.optim.Muon([matrix], 0.2, 0.5, 0.9)
     for slope in torch.randn(4, 8, 36):
         ours.descend({"loss": (kernel.flatten(1) * slope).sum()}, 0.1)
         matrix.grad = slope

@@ -17,6 +17,7 @@ ITERATIONS = 5
 class MuonSettings:
     gain: float  # the spectral norm of an update, over Adam's rate
     momentum: float
+    decay: float = 0  # Updates have one size even where the gradient is noise, so undecayed kernels fill with noise.
 
 
 def is_kernel(weight: Tensor) -> bool:
@@ -50,7 +51,7 @@ class Muon(nn.Module):
     @torch.no_grad()
     def step(self, rate: float, broken: Tensor) -> None:
         """Use up the gradients. A kernel that has none stays as it is, and so do all if `broken`."""
-        keep = self.settings.momentum
+        keep, decay = self.settings.momentum, self.settings.decay * ~broken
         for name, alike in self.alike.items():
             momenta = self.get_buffer(name)
             slopes = [old if kernel.grad is None else kernel.grad for kernel, old in zip(alike, momenta, strict=True)]
@@ -59,5 +60,5 @@ class Muon(nn.Module):
             updates = orthogonalised(ahead.flatten(2)).reshape(ahead.shape) * ~broken
             for kernel, update in zip(alike, updates, strict=True):
                 if kernel.grad is not None:
-                    kernel.sub_(update, alpha=rate * self.settings.gain)
+                    kernel.sub_(update.addcmul_(kernel, decay), alpha=rate * self.settings.gain)
                     kernel.grad = None

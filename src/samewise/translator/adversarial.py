@@ -14,6 +14,7 @@ from samewise.layers.pixel_error import pixel_error
 from samewise.training.optimiser import Adam, Losses
 from samewise.training.trainee import Step
 from samewise.translator.config import AdversarialSettings
+from samewise.translator.local_rule import LocalRule, imitation_errors
 from samewise.translator.network import Network
 from samewise.translator.reader import Reader
 from samewise.translator.tuple_loss import TupleLoss
@@ -29,7 +30,9 @@ def _loss(scores: list[Tensor], *, real: bool) -> Tensor:
 
 
 class Adversarial(nn.Module):
-    def __init__(self, settings: AdversarialSettings, network: Network, images: ImageSet, fabric: Fabric) -> None:
+    def __init__(
+        self, settings: AdversarialSettings, network: Network, style: int, images: ImageSet, fabric: Fabric
+    ) -> None:
         super().__init__()
         self.settings, self.images, self.autocast, summary = settings, images, fabric.autocast, images.summary
         self.discriminator = Reader(settings.discriminator, summary.size, summary.format.channels, len(images.rows), 1)
@@ -37,13 +40,19 @@ class Adversarial(nn.Module):
             settings.augmentations, settings.augment_target, settings.augment_limit, settings.augment_ramp_images
         )
         self.to(fabric.device)
-        betas, decay = (0.0, 0.99), settings.weight_decay
+        decay = settings.weight_decay
         self.discriminator_optimiser = Adam(
-            self.discriminator.parameters(), betas, decay, muon=settings.discriminator_muon
+            self.discriminator.parameters(),
+            (settings.discriminator_momentum, 0.99),
+            decay,
+            muon=settings.discriminator_muon,
         )
+        if settings.local:
+            self.rule = LocalRule(summary.format.channels, len(images.rows), style).to(fabric.device)
+            self.rule_optimiser = Adam(self.rule.parameters(), (0.9, 0.99))
         mapping = network.mapping.parameters(), settings.mapping_share
         others = *network.painter.parameters(), *network.encoder.parameters()
-        self.optimiser = Adam(others, betas, decay, slower=[mapping], muon=settings.muon)
+        self.optimiser = Adam(others, (0.0, 0.99), decay, slower=[mapping], muon=settings.muon)
 
     def step(self, network: Network, tuple_loss: TupleLoss | None, batch: int, step: Step, progress: float) -> Losses:
         settings, by_reference = self.settings, step.number % 2 == 1
@@ -77,6 +86,12 @@ class Adversarial(nn.Module):
             terms["contrast"] = settings.contrast * contrast_mismatch(fake, real).mean()
         if settings.drift:
             terms["drift"] = settings.drift * edge_drift(fake, real).mean()
+        if local := settings.local:
+            with self.autocast():
+                imitated = self.rule(real, sources, targets, styles.detach(), int(step.rng.integers(8)))
+            error, distance = imitation_errors(imitated, fake)
+            terms["local"] = float(np.interp(progress, local.ramp, (0, local.weight))) * distance
+            losses |= self.rule_optimiser.descend({"rule": error}, local.rate * decay)
         # An encoder that learnt from its own codes could satisfy the style loss by making them constant.
         only = network.painter if by_reference else None
         return losses | self.optimiser.descend(terms, settings.rate * decay * ramp, only)

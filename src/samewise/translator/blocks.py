@@ -38,11 +38,24 @@ def _shortcut(inputs: int, outputs: int) -> nn.Module:
     return nn.Identity() if inputs == outputs else conv(inputs, outputs, 1, bias=False)
 
 
-class Block(nn.Module):
-    """Keeps the size or, with `down`, halves it, rounding up."""
+class Stem(nn.Conv2d):
+    """The first convolution. Differences between neighbours are faint beside brightness, so it can amplify them."""
 
-    def __init__(self, inputs: int, outputs: int, *, down: bool, normalised: bool = False) -> None:
+    def __init__(self, channels: int, outputs: int, detail_gain: float) -> None:
+        super().__init__(channels, outputs, 3, padding=1)
+        self.detail_gain = detail_gain
+
+    def forward(self, images: Tensor) -> Tensor:
+        detail = self.weight - self.weight.mean((2, 3), keepdim=True)
+        return F.conv2d(images, self.weight + (self.detail_gain - 1) * detail, self.bias, padding=1)
+
+
+class Block(nn.Module):
+    """Keeps the size or, with `down`, halves it, rounding up: after the second activation if `late`, or before it."""
+
+    def __init__(self, inputs: int, outputs: int, *, down: bool, normalised: bool = False, late: bool = False) -> None:
         super().__init__()
+        self.late = late
         self.first_norm, self.second_norm = (instance_norm(inputs, wanted=normalised) for _ in range(2))
         self.first, self.second = conv(inputs, inputs, 3), conv(inputs, outputs, 3)
         self.shortcut = _shortcut(inputs, outputs)
@@ -51,8 +64,11 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The output, and the features from before any halving."""
         fine = self.first(activate(self.first_norm(x)))
-        residual = self.second(activate(self.second_norm(self.resize(fine))))
-        return (residual + self.shortcut(self.resize(x))) * HALF_VARIANCE, fine
+        if self.late:
+            inner = self.resize(activate(self.second_norm(fine)))
+        else:
+            inner = activate(self.second_norm(self.resize(fine)))
+        return (self.second(inner) + self.shortcut(self.resize(x))) * HALF_VARIANCE, fine
 
 
 class Restyle(nn.Module):

@@ -23,6 +23,8 @@ class ReaderShape:
     levels: Depth  # how often it halves the image
     first_read: Depth  # the levels from this one on each have heads
     patches: bool  # whether it reads each patch apart, or the whole layout at once
+    detail_gain: float = 1  # of the first convolution, for differences between neighbouring pixels
+    halves_late: bool = False  # after an activation, so that fine texture is not averaged away unseen
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -41,6 +43,7 @@ class Architecture:
     mapping_width: Width
     mapping_depth: Depth  # of the shared layers, and again of each domain's own
     encoder: ReaderShape
+    detail_gain: float = 1
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -71,12 +74,20 @@ class SupervisedSettings:
 
 
 @dataclass(frozen=True, config=STRICT)
+class LocalSettings:
+    weight: float  # of the distance from a translation to a local rule's imitation of it
+    rate: float  # at which the rule learns
+    ramp: tuple[float, float]  # the weight rises from zero between these shares of the phase
+
+
+@dataclass(frozen=True, config=STRICT)
 class AdversarialSettings:
     discriminator: ReaderShape
     rate: float
     discriminator_rate: float
     muon: MuonSettings | None
     discriminator_muon: MuonSettings | None
+    discriminator_momentum: float  # Adam's
     mapping_share: float  # of the rate
     weight_decay: float
     ramp_share: float  # of this phase, over which the translator's rate rises from zero
@@ -90,6 +101,7 @@ class AdversarialSettings:
     cycle_typical_share: float  # of the images, which come back in their domain's typical style instead of their own
     contrast: float  # weight of the mismatch between where an image and its translation have contrast
     drift: float  # weight of the shift between their edges
+    local: LocalSettings | None
     tuples: float
     tuples_share: float  # of this phase, over which the tuple loss fades out; 0 keeps it
     r1_gamma: float

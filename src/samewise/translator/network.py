@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from samewise.translator.blocks import Block, StyledBlock, activate, conv, initialise, instance_norm
+from samewise.translator.blocks import Block, Stem, StyledBlock, activate, conv, initialise, instance_norm
 from samewise.translator.config import Architecture
 from samewise.translator.mapping import Mapping
 from samewise.translator.reader import Reader
@@ -18,7 +18,7 @@ class Painter(nn.Module):
         super().__init__()
         widths = [min(a.width * 2**level, a.max_width) for level in range(a.levels + 1)]
         steps = list(pairwise(widths + widths[-1:] * a.bottleneck))
-        self.from_image = conv(channels, widths[0], 3)
+        self.from_image = Stem(channels, widths[0], a.detail_gain)
         self.inward = nn.ModuleList(
             Block(*step, down=level < a.levels, normalised=a.normalised) for level, step in enumerate(steps)
         )

@@ -1,10 +1,12 @@
 """The network behind both the style encoder and the discriminator: shared blocks, then a head per domain."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
 from samewise.layers.resample import Size
-from samewise.translator.blocks import Block, conv, initialise
+from samewise.translator.blocks import Block, Stem, conv, initialise
 from samewise.translator.config import ReaderShape
 
 
@@ -16,8 +18,8 @@ class Reader(nn.Module):
     def __init__(self, shape: ReaderShape, size: Size, channels: int, domains: int, outputs: int) -> None:
         super().__init__()
         widths = [min(shape.width * 2**level, shape.max_width) for level in range(shape.levels + 1)]
-        self.from_image, self.outputs = conv(channels, widths[0], 3), outputs
-        self.blocks = nn.ModuleList(Block(*widths[level : level + 2], down=True) for level in range(shape.levels))
+        self.from_image, self.outputs = Stem(channels, widths[0], shape.detail_gain), outputs
+        self.blocks = nn.ModuleList(Block(*step, down=True, late=shape.halves_late) for step in pairwise(widths))
         field = (1, 1) if shape.patches else (-(-size[0] // 2**shape.levels), -(-size[1] // 2**shape.levels))
         read = range(shape.first_read, shape.levels + 1)
         self.heads = nn.ModuleDict({str(level): _heads(widths[level], field, domains * outputs) for level in read})

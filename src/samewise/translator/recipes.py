@@ -11,6 +11,7 @@ from samewise.training.options import Device, Options, Size
 from samewise.translator.config import (
     AdversarialSettings,
     Architecture,
+    LocalSettings,
     ReaderShape,
     Settings,
     SupervisedSettings,
@@ -18,7 +19,7 @@ from samewise.translator.config import (
     TupleSettings,
 )
 
-TEACHER_SHARE = 0.3  # of the budget
+TEACHER_SHARE = 0.2  # of the budget
 WIDTHS = 16, 32, 64
 IMAGES_PER_CHANNEL = 10_000  # that a network needs to see, for each channel of its width
 
@@ -63,33 +64,38 @@ def default(size: Size, width: int, batch: int) -> Settings:
             mapping_width=64,
             mapping_depth=2,
             encoder=ReaderShape(width // 2, max_width, levels + 1, levels + 1, patches=True),
+            detail_gain=3,
         ),
         batch=batch,
         teacher=None,
         tuples=TupleSettings(batch=batch, typical_share=0.5, pixels=1, style=0, pull=0.1),
-        supervised=SupervisedSettings(share=0.1, rate=0.002, muon=MuonSettings(gain=12, momentum=0.9), cycle=0.5),
+        supervised=SupervisedSettings(
+            share=0.1, rate=0.002, muon=MuonSettings(gain=12, momentum=0.9, decay=0.1), cycle=0.5
+        ),
         adversarial=AdversarialSettings(
-            discriminator=ReaderShape(width, max_width, levels + 1, 1, patches=True),
-            rate=0.001,
+            discriminator=ReaderShape(width, max_width, levels + 1, 1, patches=True, detail_gain=8, halves_late=True),
+            rate=0.0007,
             discriminator_rate=0.003,
-            muon=MuonSettings(gain=6, momentum=0.9),
-            discriminator_muon=MuonSettings(gain=5, momentum=0.8),
+            muon=MuonSettings(gain=6, momentum=0.9, decay=0.1),
+            discriminator_muon=MuonSettings(gain=8, momentum=0.8, decay=0.1),
+            discriminator_momentum=0.5,
             mapping_share=0.1,
             weight_decay=0,
             ramp_share=0.05,
             decay_share=0.7,
             clip=True,
             own_domain=0.3,
-            style=0.2,
+            style=0.1,
             diversity=0.1,
             cycle=3,
             cycle_outward=False,
             cycle_typical_share=0.5,
             contrast=3,
             drift=0.7,
+            local=LocalSettings(weight=6, rate=0.01, ramp=(0.25, 0.4)),
             tuples=2,
             tuples_share=0.2,
-            r1_gamma=0.03,
+            r1_gamma=0.02,
             r1_every=16,
             augmentations=("blit", "geometry"),  # colour could hide what tells the domains apart
             augment_target=0.6,
@@ -131,6 +137,7 @@ def paper(size: Size, width: int, batch: int) -> Settings:
             discriminator_rate=1e-4,
             muon=None,
             discriminator_muon=None,
+            discriminator_momentum=0,
             mapping_share=0.01,
             weight_decay=1e-4,
             ramp_share=0,
@@ -144,6 +151,7 @@ def paper(size: Size, width: int, batch: int) -> Settings:
             cycle_typical_share=0,
             contrast=0,
             drift=0,
+            local=None,
             tuples=0.1,
             tuples_share=0,
             r1_gamma=1,

@@ -46,7 +46,7 @@ class TranslatorTrainee(Trainee):
         if not own.architecture.normalised:
             self.network.start_quietly()
         self.supervised = Supervised(own.supervised, self.network, images, fabric) if own.supervised else None
-        self.adversarial = Adversarial(own.adversarial, self.network, images, fabric)
+        self.adversarial = Adversarial(own.adversarial, self.network, own.architecture.style, images, fabric)
         self.average = Average(self.network, own.average_share, own.average_longest)
         self.model = Translator(self.average.network, Description("translator", own.architecture, domains, pixels, 0))
         self.running_scores = RunningScores(images)

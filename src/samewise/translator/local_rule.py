@@ -1,0 +1,48 @@
+"""A preference for simple translations. Many maps fool a discriminator, and they differ in what it cannot see."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from samewise.layers.pixel_error import pixel_error
+from samewise.translator.blocks import Stem, conv, initialise
+
+WIDTH, DETAIL_GAIN = 32, 4
+
+
+class LocalRule(nn.Module):
+    """Imitates the translator from each pixel's nearest neighbours, without knowing which way is up.
+
+    What it can imitate is the part of a translation that is the same everywhere; drawing the translator towards it
+    removes chance quirks, and leaves whatever the discriminator insists on.
+    """
+
+    def __init__(self, channels: int, domains: int, style: int) -> None:
+        super().__init__()
+        self.from_image = Stem(channels, WIDTH, DETAIL_GAIN)
+        self.hidden, self.to_image = conv(WIDTH, WIDTH, 1), conv(WIDTH, channels, 1)
+        self.of_style, self.of_pair = (
+            nn.Linear(style, 2 * WIDTH),
+            nn.Parameter(torch.zeros(domains, domains, 2 * WIDTH)),
+        )
+        initialise(self)
+        with torch.no_grad():
+            self.of_style.weight.mul_(0.1)
+            self.to_image.weight.mul_(0.1)
+
+    def forward(self, images: Tensor, sources: Tensor, targets: Tensor, styles: Tensor, symmetry: int) -> Tensor:
+        """The rule's translations, worked out under one of the square's eight symmetries."""
+        flips, transposed = [axis for axis, bit in ((2, 1), (3, 2)) if symmetry & bit], symmetry & 4
+        x = images.flip(flips)
+        x = self.from_image((x.mT if transposed else x).contiguous(memory_format=torch.channels_last))
+        scale, shift = (
+            (self.of_style(styles) + self.of_pair[sources, targets]).to(x.dtype)[:, :, None, None].chunk(2, 1)
+        )
+        x = self.to_image(F.relu(self.hidden(torch.addcmul(shift, F.relu(x), 1 + scale)))).float()
+        return (x.mT if transposed else x).flip(flips)
+
+
+def imitation_errors(imitated: Tensor, translated: Tensor) -> tuple[Tensor, Tensor]:
+    """The distance between the two: as the rule's loss, and as the translator's."""
+    rule = pixel_error(imitated, translated.detach()).abs().mean()
+    return rule, (translated - imitated.detach().clamp(-1, 1)).abs().mean()
