@@ -131,8 +131,15 @@ def test_deep_files_keep_every_value(file, expected):
         (tiff(np.dstack([DEEP, DEEP[..., 0]]), photometric="rgb", extrasamples=["unspecified"]), "bands"),
         (tiff(DEEP[..., :2], photometric="minisblack", planarconfig="contig"), "bands"),
         (tiff(DEEP.transpose(2, 0, 1), imagej=True), "stack"),
+        (tiff(RGB.transpose(2, 0, 1), imagej=True), "stack"),
+        (saved(PICTURE, "TIFF", save_all=True, append_images=[PICTURE.rotate(180)]), "stack"),
     ],
 )
-def test_deep_files_with_more_than_one_picture_are_refused(file, reason):
+def test_tiffs_with_more_than_one_picture_are_refused(file, reason):
     with pytest.raises(ValueError, match=reason):
         decode(file, SIZE)
+
+
+def test_a_thumbnail_does_not_make_a_tiff_a_stack():
+    file = saved(PICTURE, "TIFF", save_all=True, append_images=[PICTURE.reduce(4)])
+    assert np.array_equal(decode(file, SIZE)[0], RGB)

@@ -92,6 +92,7 @@ def fit(pixels: Pixels, size: Size) -> Pixels:
 def _open(file: IO[bytes]) -> _Opened:
     header = file.read(26)
     file.seek(0)
+    tiff = None
     if header[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
         tiff = tifffile.TiffFile(file, name="image.tif")
         if (page := tiff.pages.first).bitspersample > 8:
@@ -104,6 +105,8 @@ def _open(file: IO[bytes]) -> _Opened:
         raise TooLarge(f"has more than {MAX_PIXELS:,} pixels") from None
 
     def read() -> Image.Image | Pixels:
+        if tiff:
+            _require_one_picture(tiff)
         if image.format == "PNG" and header[24] == 16:
             file.seek(0)
             return np.atleast_3d(imagecodecs.png_decode(file.read()))
@@ -124,13 +127,18 @@ def _orientation(image: Image.Image) -> int:
         return 1  # viewers show a photo whose tags are damaged
 
 
+def _require_one_picture(tiff: tifffile.TiffFile) -> None:
+    """Thumbnails and pyramid levels do not count."""
+    if tiff.pages.first.imagedepth > 1 or tiff.series[0].size > tiff.pages.first.size:
+        raise ValueError("a stack of several images")
+
+
 def _tiff_pixels(tiff: tifffile.TiffFile) -> Pixels:
     page = tiff.pages.first
     has_other_bands = page.samplesperpixel - (page.extrasamples in ((1,), (2,))) != (3 if page.photometric == 2 else 1)
     if has_other_bands or page.photometric not in (0, 1, 2):
         raise ValueError("deeper than 8 bits, with bands other than grey or RGB and transparency")
-    if page.imagedepth > 1 or tiff.series[0].size > page.size:
-        raise ValueError("a stack of several images")
+    _require_one_picture(tiff)
     pixels = page.asarray()
     pixels = np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else np.atleast_3d(pixels)
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype == np.uint16:
