@@ -133,24 +133,36 @@ def check(data: PathLike, size: int | str | tuple[int, int] | None = None, dump:
 
 
 def dataset(
-    name: Literal["mnist7", "celeba5", "celeba"],
+    name: Literal["mnist7", "celeba5", "celeba", "chc"],
     out: PathLike,
     source: PathLike = "download",
     attributes: str | None = None,
+    device: Device | None = None,
+    **simulation: Any,
 ) -> Path:
     """Write a ready-made data set.
 
-    For mnist7, `source` is "download", "demo" or a folder of MNIST's idx files. For the others it is a copy of CelebA,
-    which celeba splits by `attributes`.
+    For mnist7, `source` is "download", "demo" or a folder of MNIST's idx files. For faces it is a copy of CelebA,
+    which celeba splits by `attributes`. chc is simulated on `device`, and its options are `size`, `kappa`, `theta`,
+    `time_step`, `condition_time`, `target_time`, `count`, `test_count`, `test_futures` and `seed`.
     """
     from samewise.data.celeba import CELEBA5, write_celeba
     from samewise.data.mnist import write_mnist7
 
-    if name not in ("mnist7", "celeba5", "celeba"):
-        raise SamewiseError(f"There is no data set called {name}; choose mnist7, celeba5 or celeba.")
+    if name not in ("mnist7", "celeba5", "celeba", "chc"):
+        raise SamewiseError(f"There is no data set called {name}; choose mnist7, celeba5, celeba or chc.")
     if (name == "celeba") != bool(attributes):
         raise SamewiseError("Give --attributes with celeba, and only with it, as in `celeba --attributes Smiling`.")
-    if name == "mnist7":
+    if name == "chc":
+        if source != "download":
+            raise SamewiseError("chc is simulated, not read; give it no --source.")
+        from samewise.data.cahn_hilliard import Simulation, write_chc
+        from samewise.training.machine import choose_device
+
+        write_chc(Path(out), validated(Simulation, **simulation), choose_device(device))
+    elif simulation or device:
+        raise SamewiseError(f"--{next(iter(simulation), 'device').replace('_', '-')} is for chc; leave it out.")
+    elif name == "mnist7":
         write_mnist7(Path(out), source if isinstance(source, str) else Path(source))
     elif source == "download":
         raise SamewiseError("CelebA is not downloaded for you; give a folder or zip that holds it as --source.")
