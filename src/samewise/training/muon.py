@@ -17,7 +17,7 @@ ITERATIONS = 5
 class MuonSettings:
     gain: float  # the spectral norm of an update, over Adam's rate
     momentum: float
-    decay: float = 0  # Updates have one size even where the gradient is noise, so undecayed kernels fill with noise.
+    decay: float = 0  # the share of a kernel that each update of norm 1 takes away
 
 
 def is_kernel(weight: Tensor) -> bool:

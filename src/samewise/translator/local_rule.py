@@ -21,10 +21,8 @@ class LocalRule(nn.Module):
         super().__init__()
         self.from_image = Stem(channels, WIDTH, DETAIL_GAIN)
         self.hidden, self.to_image = conv(WIDTH, WIDTH, 1), conv(WIDTH, channels, 1)
-        self.of_style, self.of_pair = (
-            nn.Linear(style, 2 * WIDTH),
-            nn.Parameter(torch.zeros(domains, domains, 2 * WIDTH)),
-        )
+        self.domains, self.of_style = domains, nn.Linear(style, 2 * WIDTH)
+        self.of_pair = nn.Parameter(torch.zeros(domains**2, 2 * WIDTH))
         initialise(self)
         with torch.no_grad():
             self.of_style.weight.mul_(0.1)
@@ -35,9 +33,8 @@ class LocalRule(nn.Module):
         flips, transposed = [axis for axis, bit in ((2, 1), (3, 2)) if symmetry & bit], symmetry & 4
         x = images.flip(flips)
         x = self.from_image((x.mT if transposed else x).contiguous(memory_format=torch.channels_last))
-        scale, shift = (
-            (self.of_style(styles) + self.of_pair[sources, targets]).to(x.dtype)[:, :, None, None].chunk(2, 1)
-        )
+        codes = self.of_style(styles) + F.embedding(sources * self.domains + targets, self.of_pair)
+        scale, shift = codes.to(x.dtype)[:, :, None, None].chunk(2, 1)
         x = self.to_image(F.relu(self.hidden(torch.addcmul(shift, F.relu(x), 1 + scale)))).float()
         return (x.mT if transposed else x).flip(flips)
 
