@@ -3,11 +3,15 @@ import os
 
 import numpy as np
 import pytest
+import timm
 import torch
 from hypothesis import settings
 from PIL import Image
+from safetensors.torch import save_file
+from torchvision.models import vgg
 
 import samewise
+from samewise.data.write import write_image
 from samewise.training.tensor_file import read_tensors
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -30,6 +34,19 @@ def write_squares(folder, colours, count=24, size=(16, 16)):
             top, left = rng.integers(1, np.array(size) - 7)
             pixels[top : top + 7, left : left + 7] = colour
             Image.fromarray(pixels).save(folder / name / f"{number}.png")
+    return folder
+
+
+def write_pairs(folder, count, futures=1, seed=0):
+    """Float fields of 16x16. A target is its condition's level, far from 0, plus noise of deviation 2."""
+    rng = np.random.default_rng(seed)
+    (folder / "condition").mkdir(parents=True)
+    for number in range(count):
+        level = rng.standard_normal()
+        np.save(folder / f"condition/{number}.npy", np.full((16, 16), level))
+        for future in range(futures):
+            target = 300 + 10 * level + 2 * rng.standard_normal((16, 16, 1))
+            write_image(folder / f"target/{number}/{future}", target.astype(np.float32))
     return folder
 
 
@@ -73,4 +90,38 @@ def translator(squares, tmp_path_factory, private_cache):
     """A finished run that has learnt to recolour squares, from a teacher of its own."""
     run = tmp_path_factory.mktemp("translator")
     samewise.train("translator", squares, run, images=12_000, width=8, device="cpu")
+    return run
+
+
+@pytest.fixture(scope="session")
+def local(tmp_path_factory):
+    folder, _ = tmp_path_factory.mktemp("weights"), torch.manual_seed(0)
+    save_file(timm.create_model("resnet18", zero_init_last=False).state_dict(), folder / "resnet.safetensors")
+    layers = vgg.make_layers(vgg.cfgs["D"])
+    for weight in layers.parameters():
+        torch.nn.init.kaiming_normal_(weight) if weight.ndim > 1 else torch.nn.init.zeros_(weight)
+    torch.save(layers.state_dict(prefix="features."), folder / "vgg.pth")
+    return {"weights": folder / "resnet.safetensors", "vgg_weights": folder / "vgg.pth", "device": "cpu"}
+
+
+@pytest.fixture(scope="session")
+def fields(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fields")
+    write_pairs(folder / "train", 300)
+    write_pairs(folder / "test", 12, futures=4, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def flow(fields, tmp_path_factory, private_cache):
+    """A finished run that has learnt the fields."""
+    run = tmp_path_factory.mktemp("flow")
+    samewise.train("flow", fields, run, images=12_800, width=4, device="cpu", symmetry="periodic,square")
+    return run
+
+
+@pytest.fixture(scope="session")
+def labelled_flow(squares, tmp_path_factory, private_cache):
+    run = tmp_path_factory.mktemp("labelled")
+    samewise.train("flow", squares, run, images=64, **TINY)
     return run

@@ -30,21 +30,11 @@ from samewise.data.write import write_image
 from samewise.evaluation import counterparts, features, scorer, table
 from samewise.evaluation.features import FeatureNetwork
 from samewise.evaluation.perceptual import Vgg
-from samewise.evaluation.weights import Weights
+from samewise.layers.vgg import IMAGENET_DEVIATION, IMAGENET_MEAN, imagenet_input
+from samewise.layers.weights import Weights
 from samewise.translator.network import Painter
 
 COLOURS = {"green": (0, 255, 0), "red": (255, 0, 0)}
-
-
-@pytest.fixture(scope="module")
-def local(tmp_path_factory):
-    folder, _ = tmp_path_factory.mktemp("weights"), torch.manual_seed(0)
-    save_file(timm.create_model("resnet18", zero_init_last=False).state_dict(), folder / "resnet.safetensors")
-    layers = vgg.make_layers(vgg.cfgs["D"])
-    for weight in layers.parameters():
-        torch.nn.init.kaiming_normal_(weight) if weight.ndim > 1 else torch.nn.init.zeros_(weight)
-    torch.save(layers.state_dict(prefix="features."), folder / "vgg.pth")
-    return {"weights": folder / "resnet.safetensors", "vgg_weights": folder / "vgg.pth", "device": "cpu"}
 
 
 @pytest.fixture(autouse=True)
@@ -253,9 +243,9 @@ def test_lpips_is_its_authors(local, monkeypatch):
 @pytest.mark.parametrize("side", [32, 512])
 def test_resizing_for_inception_is_stargan_v2s(side):
     pixels = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
-    normalise = transforms.Normalize(features.IMAGENET_MEAN, features.IMAGENET_DEVIATION)
+    normalise = transforms.Normalize(IMAGENET_MEAN, IMAGENET_DEVIATION)
     expected = normalise(transforms.ToTensor()(transforms.Resize((299, 299))(Image.fromarray(pixels))))
-    ours = features.imagenet_input(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 127.5 - 1, (299, 299), "bilinear")
+    ours = imagenet_input(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 127.5 - 1, (299, 299), "bilinear")
     assert (ours[0] - expected).abs().max() < 1.1 / 255 / 0.224  # Pillow rounds to 8 bits
 
 

@@ -1,5 +1,7 @@
 """The experiments' own logic, at budgets too small to learn anything."""
 
+from pathlib import Path
+
 import mnist7
 import numpy as np
 import pytest
@@ -8,13 +10,15 @@ import torch
 
 from samewise.data.mnist import COLOURS
 from samewise.training.options import BASES, Options
+from samewise.training.run import RunConfig
 
 
 def test_every_trial_is_a_valid_request():
     for base in BASES:
         swept = [trial for trials in mnist7.sweeps(base).values() for trial in trials.values()]
         for trial in *mnist7.table_rows(base).values(), *swept:
-            assert Options(recipe=trial.recipe, sparsity=trial.sparsity, style_dimension=trial.style_dimension)
+            options = Options(recipe=trial.recipe, sparsity=trial.sparsity, style_dimension=trial.style_dimension)
+            assert RunConfig("generator", Path(), options)
 
 
 def test_misalignment_is_zero_for_true_tuples_and_one_for_unrelated_digits():

@@ -18,10 +18,11 @@ from samewise.training.run import Run, RunConfig
 
 if TYPE_CHECKING:
     from samewise.data.images import Summary
+    from samewise.flow.model import Flow
     from samewise.generator.model import Generator
     from samewise.translator.model import Translator
 
-    Model = Generator | Translator
+    Model = Generator | Translator | Flow
 
 PathLike = str | os.PathLike[str]
 
@@ -30,16 +31,20 @@ PathLike = str | os.PathLike[str]
 def train(kind: Literal["generator"], data: PathLike, out: PathLike, **options: Any) -> "Generator": ...
 @overload
 def train(kind: Literal["translator"], data: PathLike, out: PathLike, **options: Any) -> "Translator": ...
+@overload
+def train(kind: Literal["flow"], data: PathLike, out: PathLike, **options: Any) -> "Flow": ...
 def train(kind: Kind, data: PathLike, out: PathLike, **options: Any) -> "Model":
-    """Train on `data`, a folder or zip with a folder per domain, into the new run folder `out`.
+    """Train on `data`, a folder or zip with a folder per domain or of pairs, into the new run folder `out`.
 
     The options are `minutes` or `images`, `size`, `seed`, `recipe`, `width`, `batch`, `device`, `precision`,
-    `sparsity`, `style_dimension` and, for a translator, `teacher`.
+    `sparsity` and `style_dimension`; for a translator, `teacher`; and for a flow, `symmetry` and `vgg_weights`.
     """
     started = time.monotonic()
     if isinstance(teacher := options.get("teacher"), str | os.PathLike):
         own = Run(Path(teacher)).teacher  # a translator's run has one to lend
         options["teacher"] = (own if own.is_file() else _model_file(teacher)).resolve()
+    if isinstance(weights := options.get("vgg_weights"), str | os.PathLike):
+        options["vgg_weights"] = Path(weights).resolve()
     config = validated(RunConfig, kind=kind, data=Path(data).resolve(), options=validated(Options, **options))
     return _start(config, Run(Path(out)), started)
 
@@ -57,10 +62,13 @@ def load(model: PathLike, device: Device | None = None, *, kind: Literal["genera
 @overload
 def load(model: PathLike, device: Device | None = None, *, kind: Literal["translator"]) -> "Translator": ...
 @overload
+def load(model: PathLike, device: Device | None = None, *, kind: Literal["flow"]) -> "Flow": ...
+@overload
 def load(model: PathLike, device: Device | None = None) -> "Model": ...
 def load(model: PathLike, device: Device | None = None, *, kind: Kind | None = None) -> "Model":
     """Open a run folder or a `.safetensors` model file. With `kind`, a model of another kind is refused."""
     path = _model_file(model)
+    from samewise.flow.model import Flow
     from samewise.generator.model import Generator
     from samewise.training.machine import choose_device
     from samewise.training.tensor_file import read_description
@@ -69,13 +77,15 @@ def load(model: PathLike, device: Device | None = None, *, kind: Kind | None = N
     found = read_description(path).get("kind")
     if kind and found and found != kind:
         raise SamewiseError(f"{model} is a {found}, and this needs a {kind}; make one with `samewise train {kind}`.")
-    return (Translator if found == "translator" else Generator).read(path, choose_device(device))
+    own = Translator if found == "translator" else Flow if found == "flow" else Generator
+    return own.read(path, choose_device(device))
 
 
 def evaluate(model: "PathLike | Model", data: PathLike, **options: Any) -> dict[str, Any]:
     """Score a model, or a folder or zip of images with a folder per domain, against the real images in `data`.
 
-    The options are `features`, `count`, `seed`, `weights`, `vgg_weights` and `device`. The result is fit for JSON.
+    The options are `features`, `count`, `seed`, `weights`, `vgg_weights`, `device` and, for a flow, `temperature`.
+    The result is fit for JSON.
     """
     request = validated(EvaluationOptions, **options)
     subject = Path(model) if isinstance(model, str | os.PathLike) else model
@@ -112,24 +122,26 @@ def report(run: PathLike, out: PathLike | None = None, data: PathLike | None = N
 def check(data: PathLike, size: int | str | tuple[int, int] | None = None, dump: PathLike | None = None) -> "Summary":
     """Read `data` as training would. `dump` is a new folder for each image as the model will see it."""
     from samewise.data.cache import load_images
+    from samewise.data.pairs import is_paired, load_pairs
     from samewise.data.write import write_image
 
-    options = validated(Options, size=size)
+    options, paired = validated(Options, size=size), is_paired(Path(data))
     if dump:
         files.require_vacant(Path(dump))
         _require_outside(Path(data), Path(dump))
 
     def default_size(typical: tuple[int, int]) -> tuple[int, int]:
-        from samewise.generator.recipes import choose_size
+        from samewise.flow import recipes as flow
+        from samewise.generator import recipes as generator
         from samewise.training.machine import choose_device
 
-        return choose_size(typical, options, choose_device(None))
+        return (flow.choose_size if paired else generator.choose_size)(typical, options, choose_device(None))
 
-    images = load_images(Path(data), options.size or default_size)
+    found = (load_pairs if paired else load_images)(Path(data), options.size or default_size)
     if dump:
-        for stem, pixels in track(zip(images.stems(), images.pixels, strict=True), len(images.names), "Writing"):
+        for stem, pixels in track(found.named(), sum(domain.count for domain in found.summary.domains), "Writing"):
             write_image(Path(dump) / stem, pixels)
-    return images.summary
+    return found.summary
 
 
 def dataset(
@@ -184,7 +196,7 @@ def demo(minutes: float = 5, out: PathLike | None = None) -> Path:
 
 
 def _start(config: RunConfig, run: Run, started: float) -> "Model":
-    for path in config.data, run.folder, config.options.teacher:
+    for path in config.data, run.folder, config.options.teacher, config.options.vgg_weights:
         if re.search("[\ud800-\udfff]", str(path)):  # neither JSON nor safetensors takes such a path
             raise SamewiseError(f"The path {path} is not valid Unicode; rename it.")
     _require_outside(config.data, run.folder)
@@ -208,6 +220,7 @@ def _start(config: RunConfig, run: Run, started: float) -> "Model":
 def _carry_on(run: Run, started: float) -> "Model":
     from torch import OutOfMemoryError
 
+    from samewise.flow.trainee import FlowTrainee
     from samewise.generator.trainee import GeneratorTrainee
     from samewise.training.loop import fit, is_finished
     from samewise.training.setup import prepare
@@ -218,8 +231,12 @@ def _carry_on(run: Run, started: float) -> "Model":
         say(f"{run.folder} has already used its whole budget.")
     else:
         try:
-            kind = TranslatorTrainee if config.kind == "translator" else GeneratorTrainee
-            fit(prepare(kind, run, config), run, config.options, started)
+            kinds: dict[Kind, Any] = {
+                "generator": GeneratorTrainee,
+                "translator": TranslatorTrainee,
+                "flow": FlowTrainee,
+            }
+            fit(prepare(kinds[config.kind], run, config), run, config.options, started)
         except (MemoryError, OutOfMemoryError):
             raise SamewiseError(
                 "Memory ran out; free some and resume, or start a new run with a smaller --batch, --size or --width."

@@ -5,7 +5,7 @@ import sys
 
 import tyro
 
-from samewise.cli import commands
+from samewise.cli import commands, flow_commands
 from samewise.errors import Interrupted, SamewiseError
 
 
@@ -14,7 +14,7 @@ def main(arguments: list[str] | None = None) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in commands.ALL},
+            {command.__name__: command for command in (*commands.ALL, *flow_commands.ALL)},
             prog="samewise",
             description="Learn what stays the same across image domains.",
             args=arguments,

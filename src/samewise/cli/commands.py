@@ -1,11 +1,13 @@
 """One function per command. Its signature is the command's options and its docstring the help."""
 
 from dataclasses import asdict
+from inspect import signature
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import samewise
 from samewise.cli import reports
+from samewise.errors import SamewiseError
 
 
 def demo(minutes: float = 5, out: Path | None = None) -> None:
@@ -22,7 +24,7 @@ def check(data: Path, /, size: str | None = None, json: bool = False, dump: Path
     """Report a data set's domains, counts, sizes and skipped files.
 
     Args:
-        data: A folder or zip with one folder of images per domain.
+        data: A folder or zip with one folder of images per domain, or with the folders condition and target.
         size: One side, or HEIGHTxWIDTH. By default what `train` would choose.
         json: Print one JSON object.
         dump: A new folder for each image as the model will see it.
@@ -78,7 +80,7 @@ def dataset(
 
 
 def train(
-    kind: Literal["generator", "translator"],
+    kind: Literal["generator", "translator", "flow"],
     data: Path,
     /,
     out: Path,
@@ -94,12 +96,16 @@ def train(
     sparsity: float | None = None,
     style_dimension: int | None = None,
     teacher: Path | None = None,
+    symmetry: str = "",
+    vgg_weights: Path | None = None,
 ) -> None:
     """Train a model. What you leave out is chosen from the data, the machine and the budget.
 
     Args:
         kind: A generator draws one content in every domain. A translator puts your own image into another domain.
-        data: A folder or zip with one folder of images per domain.
+            A flow draws many possible targets for one condition.
+        data: A folder or zip with one folder of images per domain. For a flow, folders called condition and target
+            whose names match, or a folder per label.
         out: A new run folder.
         minutes: Wall time of the whole command; 10 if there is no budget.
         images: A budget in real images shown. With it, a CPU run repeats bit for bit.
@@ -108,6 +114,8 @@ def train(
         recipe: default is our best, paper has the published settings, and plain is the paper's loss on our small
             networks. The paper's baselines are concat, tgan, cogan and sigmoid-mask; default+concat and the like put
             one on another base. A translator takes default, paper or stargan, the baseline without a teacher.
+            A flow takes default, the baselines cvae, punet and vunet, or some of its losses: flow, flow+recons or
+            flow+recons+squeeze.
         width: Channels of the networks at full size.
         batch: Images per step, a multiple of 8.
         device: By default a GPU if there is one.
@@ -115,6 +123,9 @@ def train(
         sparsity: The weight of the mask's penalty, lambda, in place of the recipe's.
         style_dimension: A fixed number of style latents, in place of the learnt mask.
         teacher: A generator for a translator to learn from. Without one, the run trains its own first.
+        symmetry: What a flow's data obey, with commas between: periodic (edges wrap around), square (flips and
+            quarter turns) and sign (both sides negated). None is assumed.
+        vgg_weights: For the vunet recipe, a local file for VGG-16, in place of a download.
     """
     samewise.train(**locals())
     print(out)
@@ -136,20 +147,23 @@ def sample(
     out: Path,
     count: int = 24,
     seed: int = 0,
-    truncation: float = 1.0,
+    truncation: float | None = None,
+    temperature: float | None = None,
     device: Literal["cpu", "cuda", "mps"] | None = None,
 ) -> None:
     """Write tuples to OUT/<domain>/000000.png, and an overview to OUT/grid.png.
 
     Args:
-        model: A run folder or a .safetensors file.
+        model: A run folder or a .safetensors file, of a generator or of a flow with labels.
         out: A folder that holds no earlier samples.
         count: How many tuples.
         seed: The same seed gives the same tuples, whatever the count.
-        truncation: Below 1, more typical and less varied.
+        truncation: A generator's. Below 1, more typical and less varied.
+        temperature: A flow's, from 0 to 2. Below 1, more typical and less varied.
         device: By default a GPU if there is one.
     """
-    print(samewise.load(model, device, kind="generator").write_samples(out, count, seed, truncation))
+    options = {"count": count, "seed": seed, "truncation": truncation, "temperature": temperature}
+    print(_call(samewise.load(model, device), "write_samples", "generator", out, **options))
 
 
 def translate(
@@ -161,32 +175,42 @@ def translate(
     reference: Path | None = None,
     count: int | None = None,
     seed: int = 0,
+    temperature: float | None = None,
+    statistics: bool = False,
     device: Literal["cpu", "cuda", "mps"] | None = None,
 ) -> None:
-    """Put images into another domain, at their own size and depth, as OUT/<stem>.png.
+    """Put images into another domain, or draw a flow's targets for them, as OUT/<stem>.png.
 
     Args:
-        model: A translator's run folder or .safetensors file.
+        model: A run folder or a .safetensors file, of a translator or a flow.
         input: An image, or a folder or zip of images. Subfolders are kept.
         out: A folder outside the input. No file in it is replaced.
-        to: The domain to translate into.
+        to: For a translator, the domain to translate into.
         reference: An image of that domain whose style to take. By default the domain's typical style.
-        count: This many random styles of each image, as OUT/<stem>/00.png and so on.
-        seed: Decides those styles.
+        count: This many random styles or targets for each image, as OUT/<stem>/00.png and so on.
+        seed: Decides them.
+        temperature: A flow's, from 0 to 2. Below 1, more typical and less varied.
+        statistics: For a flow, also write each ensemble's mean.tif and spread.tif.
         device: By default a GPU if there is one.
     """
-    samewise.load(model, device, kind="translator").write_translations(input, out, to or "", reference, count, seed)
+    options: dict[str, object] = {"to": to, "reference": reference, "count": count, "seed": seed}
+    options |= {"temperature": temperature, "statistics": statistics or None}
+    _call(samewise.load(model, device), "write_translations", "translator", input, out, **options)
     print(out)
 
 
-def inspect(model: Path, /, json: bool = False) -> None:
-    """Show a model's domains and, for a generator, its mask and the style dimension that it learnt.
+def inspect(model: Path, /, json: bool = False, out: Path | None = None) -> None:
+    """Show a model's domains and, for a generator or a flow, its mask and how much of it is open.
 
     Args:
         model: A run folder or a .safetensors file.
         json: Print one JSON object.
+        out: A folder for a picture of a flow's whole mask, mask.png.
     """
-    facts = samewise.load(model, "cpu").inspect()
+    opened = samewise.load(model, "cpu")
+    if out:
+        _call(opened, "write_mask", "flow", out)
+    facts = opened.inspect()
     if json:
         reports.print_json(facts)
     else:
@@ -204,6 +228,7 @@ def evaluate(
     weights: Path | None = None,
     vgg_weights: Path | None = None,
     device: Literal["cpu", "cuda", "mps"] | None = None,
+    temperature: float | None = None,
 ) -> None:
     """Score realism, variety and alignment against real images, per domain and overall.
 
@@ -217,6 +242,7 @@ def evaluate(
         weights: A local file for the feature network, in place of a download.
         vgg_weights: The same for VGG-16, which LPIPS and DIPD use.
         device: By default a GPU if there is one.
+        temperature: Of a flow's samples; 1.
     """
     result = samewise.evaluate(**{name: value for name, value in locals().items() if name != "json"})
     if json:
@@ -251,6 +277,16 @@ def report(
         device: By default a GPU if there is one.
     """
     print(samewise.report(**locals()))
+
+
+def _call(model: Any, method: str, owner: str, *arguments: Path, **options: object) -> object:
+    """Pass on the options that were given, if this kind of model takes them. `owner` is a kind that has `method`."""
+    kind, given = model.description.kind, {name: value for name, value in options.items() if value is not None}
+    if not hasattr(model, method):
+        raise SamewiseError(f"The model is a {kind}, and this needs a {owner}; make one with `samewise train {owner}`.")
+    if foreign := [name for name in given if name not in signature(getattr(model, method)).parameters]:
+        raise SamewiseError(f"--{foreign[0]} is not for a {kind}; leave it out.")
+    return getattr(model, method)(*arguments, **given)
 
 
 ALL = demo, check, dataset, train, resume, sample, translate, inspect, evaluate, report

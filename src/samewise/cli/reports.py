@@ -21,7 +21,7 @@ def print_summary(summary: "Summary") -> None:
     for domain in summary.domains:
         table.add_row(domain.name, f"{domain.count:,}", _size(domain.smallest), _size(domain.largest))
     Console(markup=False, emoji=False).print(table)
-    print(f"\nThe model sees {_size(summary.size)} pixels (height x width), {summary.format}.")
+    print(f"\nThe model sees {_size(summary.size)} pixels (height x width), {summary.formats}.")
     if summary.held_out:
         print(f"{summary.held_out:,} validation and test images are left out of training.")
     for name, reason in summary.skipped.items():
@@ -50,7 +50,7 @@ def print_model(facts: dict[str, Any]) -> None:
     rows = {
         "Kind": facts["kind"],
         **({"Method": facts["method"]} if "method" in facts else {}),
-        "Domains": ", ".join(facts["domains"]),
+        **({"Conditions": facts["condition"]} if "condition" in facts else {"Domains": ", ".join(facts["domains"])}),
         "Images": f"{_size(facts['size'])}, {facts['pixels']}",
         "Parameters": f"{facts['parameters']:,}",
     }
@@ -61,8 +61,18 @@ def print_model(facts: dict[str, Any]) -> None:
             "Mask": " ".join(f"{entry:.2g}" for entry in facts["mask"]),
             "2n+1 domains": f"{facts['domains_needed']} needed, {len(facts['domains'])} present: {verdict}",
         }
+    if "levels" in facts:
+        rows["dim(z_sp)"] = f"{facts['specific_dimension']:,} of {facts['latent_dimension']:,} latents"
+        rows |= {f"  at {_size(level['shape'][1:])}": _level(level) for level in facts["levels"]}
     for label, value in rows.items():
         print(f"{label:<17}{value}")
+
+
+def _level(level: dict[str, Any]) -> str:
+    """A mark for each channel: closed, open in places, or open everywhere."""
+    channels, height, width = level["shape"]
+    marks = "".join("." if not count else "#" if count == height * width else "+" for count in level["by_channel"])
+    return f"{level['specific_dimension']:,} of {channels * height * width:,}".ljust(20) + marks
 
 
 def _size(size: tuple[int, int]) -> str:

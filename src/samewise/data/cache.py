@@ -39,7 +39,7 @@ def load_images(path: Path, size: Size | Callable[[Size], Size]) -> ImageSet:
     """The training images. `size` is the size to train at, or chooses it from the typical size of the files."""
     with Source(path) as source:
         layout = find_layout(source.entries(), path)
-        size = size(_typical_size(source, layout)) if callable(size) else size
+        size = size(typical_size_of(source, _all(layout))) if callable(size) else size
         return _with_the_rest(_load(source, layout.domains, size, _home("images", path, size)), layout)
 
 
@@ -69,13 +69,23 @@ def load_once(path: Path, size: Callable[[Size], Size]) -> Iterator[ImageSet]:
     """Images that will not be asked for again, in one domain or more. They leave nothing in the cache."""
     with Source(path) as source, TemporaryDirectory(dir=cache_root(), ignore_cleanup_errors=True) as home:
         layout = find_layout(source.entries(), path, single=True)
-        yield _with_the_rest(_load(source, layout.domains, size(_typical_size(source, layout)), Path(home)), layout)
+        chosen = size(typical_size_of(source, _all(layout)))
+        yield _with_the_rest(_load(source, layout.domains, chosen, Path(home)), layout)
 
 
-def _typical_size(source: Source, layout: Layout) -> Size:
-    if (typical := typical_size(source, list(chain(*layout.domains.values())))) is None:
+def load_entries(source: Source, domains: dict[str, list[Entry]], size: Size, part: str) -> ImageSet:
+    """Any files of `source`. `part` names their place in the cache."""
+    return _load(source, domains, size, _home(part, source.path, size))
+
+
+def typical_size_of(source: Source, entries: list[Entry]) -> Size:
+    if (typical := typical_size(source, entries)) is None:
         raise SamewiseError(f"The images in {source.path} cannot be read; check that they open in a viewer.")
     return typical
+
+
+def _all(layout: Layout) -> list[Entry]:
+    return list(chain(*layout.domains.values()))
 
 
 def _home(part: str, path: Path, size: Size, *domains: str) -> Path:

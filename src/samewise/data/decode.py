@@ -92,6 +92,8 @@ def fit(pixels: Pixels, size: Size) -> Pixels:
 def _open(file: IO[bytes]) -> _Opened:
     header = file.read(26)
     file.seek(0)
+    if header.startswith(np.lib.format.MAGIC_PREFIX):
+        return _open_array(file)
     tiff = None
     if header[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
         tiff = tifffile.TiffFile(file, name="image.tif")
@@ -115,6 +117,24 @@ def _open(file: IO[bytes]) -> _Opened:
         return image
 
     return _Opened(image.height, image.width, _orientation(image), read)
+
+
+def _open_array(file: IO[bytes]) -> _Opened:
+    npy = np.lib.format
+    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0)(file)
+    channels_first = len(shape) == 3 and shape[2] not in (1, 3)
+    height, width, *channels = (*shape[1:], shape[0]) if channels_first else shape if shape[1:] else (0, 0)
+    if dtype.kind not in "buif" or channels not in ([], [1], [3]) or min(height, width) < 2:
+        raise ValueError(f"an array of {dtype} and shape {shape}, not one real field of 1 or 3 channels")
+
+    def read() -> Image.Image | Pixels:
+        file.seek(0)
+        pixels = np.moveaxis(npy.read_array(file), 0, -1) if channels_first else np.atleast_3d(npy.read_array(file))
+        if dtype.name in ("bool", "uint8"):
+            return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        return pixels.astype(np.uint16 if dtype.name == "uint16" else np.float32)
+
+    return _Opened(height, width, 1, read)
 
 
 def _orientation(image: Image.Image) -> int:

@@ -43,6 +43,10 @@ class Summary:
     skipped: dict[str, str]  # file name to reason
     digest: str  # of the decoded pixels and their domains
 
+    @property
+    def formats(self) -> str:
+        return str(self.format)
+
 
 @dataclass(frozen=True)
 class ImageSet:
@@ -82,3 +86,6 @@ class ImageSet:
         domains = (domain.name for domain in self.summary.domains for _ in range(domain.count))
         stems = [f"{domain}/{Path(name).stem}" for domain, name in zip(domains, self.names, strict=True)]
         return list(map(Path, distinct(stems)))
+
+    def named(self) -> Iterator[tuple[Path, Pixels]]:
+        return zip(self.stems(), self.pixels, strict=True)

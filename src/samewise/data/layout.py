@@ -43,15 +43,21 @@ def _usable(domains: tuple[str, ...]) -> tuple[str, ...]:
 DomainNames = Annotated[tuple[str, ...], AfterValidator(_usable)]
 
 
-def has_image_suffix(name: str) -> bool:
-    return "." + name.rpartition(".")[2].lower() in SUFFIXES
+def has_image_suffix(name: str, *, arrays: bool = False) -> bool:
+    suffix = "." + name.rpartition(".")[2].lower()
+    return suffix in SUFFIXES or (arrays and suffix == ".npy")
 
 
-def find_layout(entries: list[Entry], origin: Path, *, single: bool = False) -> Layout:
-    """`single` allows a set with one domain."""
-    images, skipped = [], {}
+def has_pictures(entries: list[Entry]) -> bool:
+    """Beside pictures, NumPy files are usually their labels or statistics."""
+    return any(has_image_suffix(entry.name) for entry in entries)
+
+
+def find_layout(entries: list[Entry], origin: Path, *, single: bool = False, arrays: bool = False) -> Layout:
+    """`single` allows a set with one domain. With `arrays`, NumPy files count as images even beside pictures."""
+    images, skipped, arrays = [], {}, arrays or not has_pictures(entries)
     for entry in entries:
-        if has_image_suffix(entry.name):
+        if has_image_suffix(entry.name, arrays=arrays):
             images.append(entry)
         else:
             skipped[entry.name] = "not an image file"

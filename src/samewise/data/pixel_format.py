@@ -22,8 +22,16 @@ class PixelFormat:
         depth = {"uint8": "8-bit", "uint16": "16-bit", "float32": "float"}[self.dtype]
         return f"{depth} {colour}" + ("" if self.dtype == "uint8" else f" from {self.low:g} to {self.high:g}")
 
+    @property
+    def half_range(self) -> float:
+        """What 1 is in the set's own units."""
+        return (self.high - self.low or 1) / 2
+
+    def is_like(self, other: "PixelFormat") -> bool:
+        return (self.channels, self.dtype) == (other.channels, other.dtype)
+
     def normalise(self, pixels: NDArray[np.generic]) -> NDArray[np.float32]:
-        return (pixels.astype(np.float32) - self.low) * (2 / (self.high - self.low or 1)) - 1
+        return (pixels.astype(np.float32) - self.low) * (1 / self.half_range) - 1
 
     def restore(self, values: NDArray[np.float32]) -> NDArray[np.generic]:
         pixels = ((values + 1) * ((self.high - self.low) / 2) + self.low).clip(self.low, self.high)

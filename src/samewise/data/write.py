@@ -1,6 +1,6 @@
 """Images out: single files at their own depth, and overview grids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import imagecodecs
@@ -10,7 +10,9 @@ from PIL import Image, ImageDraw
 from samewise import files
 from samewise.data.decode import Pixels
 from samewise.data.pixel_format import PixelFormat, eight_bit
+from samewise.progress import track
 
+GRID_TUPLES = 24
 CELL_SIDES = 64, 256  # a grid enlarges smaller images and shrinks larger ones
 GAP, HEADING = 2, 16
 SUFFIXES = ".png", ".tif"  # those that `write_image` can choose
@@ -26,6 +28,24 @@ def write_image(stem: Path, pixels: Pixels) -> Path:
     path = stem.with_name(stem.name + suffix)
     files.write(path, bytes(content), durable=False)
     return path
+
+
+def write_new(folder: Path, stems: Iterable[str], images: Pixels) -> None:
+    files.require_vacant(folder)
+    for stem, pixels in zip(stems, images, strict=True):
+        write_image(folder / stem, pixels)
+
+
+def write_tuples(folder: Path, tuples: Iterable[Pixels], count: int, own: PixelFormat, domains: Sequence[str]) -> Path:
+    """Write `<domain>/000000.png`, one name per tuple, and `grid.png`, whose path is returned."""
+    files.require_vacant(folder / "grid.png", *(folder / domain for domain in domains))
+    shown = []
+    for number, members in enumerate(track(tuples, count, "Sampling")):
+        for domain, pixels in zip(domains, members, strict=True):
+            write_image(folder / domain / f"{number:06d}", pixels)
+        if number < GRID_TUPLES:
+            shown.append(members)
+    return write_grid(folder / "grid", np.stack(shown), own, domains)
 
 
 def write_grid(stem: Path, tuples: Pixels, pixel_format: PixelFormat, headings: Sequence[str]) -> Path:

@@ -10,16 +10,19 @@ import torch
 
 from samewise.data.cache import load_held_out, load_images, load_once
 from samewise.data.decode import Size
-from samewise.data.images import ImageSet
+from samewise.data.images import ImageSet, Summary
+from samewise.data.pairs import Pairs, load_held_out_pairs, load_pairs
 from samewise.data.pixel_format import PixelFormat
 from samewise.errors import SamewiseError
 from samewise.evaluation import counterparts, samples
+from samewise.evaluation.ensembles import Ensembles
 from samewise.evaluation.findings import Findings
 from samewise.evaluation.options import DEFAULT_COUNT, FEWEST_IMAGES, EvaluationOptions
 from samewise.evaluation.samples import Sample
 from samewise.evaluation.scorer import Scorer
 from samewise.evaluation.translations import Translations
 from samewise.evaluation.true_tuples import find_test_pairs
+from samewise.flow.model import Flow
 from samewise.generator.model import Generator
 from samewise.training.options import LARGEST_SIDE
 from samewise.translator.model import Translator
@@ -31,26 +34,32 @@ class Evaluation:
     findings: Findings
 
 
-def evaluate(subject: Generator | Translator | Path, data: Path, options: EvaluationOptions) -> Evaluation:
+def evaluate(subject: Generator | Translator | Flow | Path, data: Path, options: EvaluationOptions) -> Evaluation:
     """`subject` is a model, or a folder or zip with a folder of images per domain."""
     findings = Findings()
     with ExitStack() as stack:
         stack.enter_context(torch.no_grad())
         stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))  # as on a CPU
         made = stack.enter_context(load_once(subject, _at_most_largest)) if isinstance(subject, Path) else subject
-        images = load_images(data, made.summary.size if isinstance(made, ImageSet) else made.size)
-        if isinstance(made, Translator):
-            protocol = _score_translator(made, data, images, options, findings)
+        if isinstance(made, Flow):
+            pairs = load_pairs(data, made.size)
+            summary, protocol = pairs.summary, _score_flow(made, data, pairs, options, findings)
+        elif options.temperature is not None:
+            raise SamewiseError("--temperature is for flows; leave it out.")
         else:
-            protocol = _score_tuples(made, data, images, options, findings)
+            images = load_images(data, made.summary.size if isinstance(made, ImageSet) else made.size)
+            if isinstance(made, Translator):
+                summary, protocol = images.summary, _score_translator(made, data, images, options, findings)
+            else:
+                summary, protocol = images.summary, _score_tuples(made, data, images, options, findings)
     protocol |= {
-        "size": list(images.summary.size),
+        "size": list(summary.size),
         **findings.counts,
         "seed": options.seed,
-        "data_sha256": images.summary.digest,
+        "data_sha256": summary.digest,
         "version": version("samewise"),
     }
-    parts = {"pairs" if isinstance(made, Translator) else "domains": findings.domains}
+    parts = {"pairs" if isinstance(made, Translator) else "domains": findings.domains} if findings.domains else {}
     return Evaluation(findings.overall | parts | {"protocol": protocol, "notes": findings.notes}, findings)
 
 
@@ -90,6 +99,35 @@ def _score_translator(
     return scorer.protocol | {"generated": made.counts, "real": real.counts}
 
 
+def _score_flow(
+    model: Flow, data: Path, pairs: Pairs, options: EvaluationOptions, findings: Findings
+) -> dict[str, Any]:
+    if pairs.labels != model.domains:
+        own, given = (
+            f"the labels {', '.join(names)}" if names else "images" for names in (model.domains, pairs.labels)
+        )
+        raise SamewiseError(f"The flow's conditions are {own} and the data's are {given}; give data like its own.")
+    _note_skips(pairs.summary, "the data", findings)
+    train, test = pairs, load_held_out_pairs(data, pairs)
+    if not test or len(test.rows) < FEWEST_IMAGES:
+        findings.notes.append("There are too few test pairs, so those that training held out for validation are used.")
+        train, test = pairs.split()
+    if min(len(train.rows), len(test.rows)) < FEWEST_IMAGES:
+        raise SamewiseError(f"Scores need {FEWEST_IMAGES} held-out pairs or more; put some in a test folder in {data}.")
+    for part in train, test:
+        for images, own_format in (
+            (part.targets, model.description.pixels),
+            (part.conditions, model.description.condition),
+        ):
+            if images and own_format and not own_format.is_like(images.summary.format):
+                raise SamewiseError(
+                    f"The flow takes {own_format} where the data has {images.summary.format}; convert it."
+                )
+    scorer = Scorer(options, model.size, findings)
+    ensembles = Ensembles(model, train, test, scorer, options)
+    return scorer.protocol | ensembles.score() | {"temperature": ensembles.temperature}
+
+
 def _choose_samples(
     made: Generator | ImageSet, images: ImageSet, options: EvaluationOptions, findings: Findings
 ) -> tuple[Sample, Sample]:
@@ -103,7 +141,7 @@ def _choose_samples(
         domains = _shared_domains(tuple(made.rows), made.summary.format, images, findings)
         count = options.count or max(DEFAULT_COUNT, *(len(made.rows[domain]) for domain in domains))
         generated = samples.from_rows(made, *samples.choose_tuples(made, domains, count, seed), scale, keep=False)
-        _note_skips(made, "the folder", findings)
+        _note_skips(made.summary, "the folder", findings)
     _require_enough(generated, "generated")
     real = _choose_real(images, domains, count, seed, findings)
     if len(domains) < 2 or generated.tuples < FEWEST_IMAGES:
@@ -113,7 +151,7 @@ def _choose_samples(
 
 
 def _choose_real(images: ImageSet, domains: list[str], count: int, seed: int, findings: Findings) -> Sample:
-    _note_skips(images, "the data", findings)
+    _note_skips(images.summary, "the data", findings)
     rows = samples.choose_rows(images, domains, count, seed)
     real = samples.from_rows(images, rows, 0, images.summary.format, keep=True)
     _require_enough(real, "real")
@@ -148,8 +186,8 @@ def _shared_domains(own: tuple[str, ...], pixels: PixelFormat, data: ImageSet, f
     return shared
 
 
-def _note_skips(images: ImageSet, where: str, findings: Findings) -> None:
-    unread = [name for name in images.summary.skipped if name.split("/")[:-1]]
+def _note_skips(summary: Summary, where: str, findings: Findings) -> None:
+    unread = [name for name in summary.skipped if name.split("/")[:-1]]
     if unread:
-        example = f"{unread[0]}: {images.summary.skipped[unread[0]]}"
+        example = f"{unread[0]}: {summary.skipped[unread[0]]}"
         findings.notes.append(f"Skipped {len(unread):,} of the files in {where} ({example}).")

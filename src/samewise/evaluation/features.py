@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from samewise.data.decode import Size
 from samewise.evaluation.options import FeatureName
-from samewise.evaluation.weights import Weights
+from samewise.layers.vgg import imagenet_input
+from samewise.layers.weights import Weights
 
 FID_URL = "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/weights-inception-2015-12-05-6726825d.pth"
 FID_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALLEST_INPUT = 64  # which leaves the last layer more than one position
 
 
@@ -44,13 +43,6 @@ def within(size: Size, longest: int) -> Size:
     scale = min(max(SMALLEST_INPUT / min(size), 1), longest / max(size))
     height, width = (max(round(side * scale), SMALLEST_INPUT) for side in size)
     return height, width
-
-
-def imagenet_input(images: Tensor, size: Size, resizing: str) -> Tensor:
-    """From -1 to 1, resized as Pillow would, to what networks trained on ImageNet expect."""
-    images = F.interpolate((images + 1) / 2, size, mode=resizing, antialias=True).clamp(0, 1)
-    mean, deviation = (images.new_tensor(values).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_DEVIATION))
-    return ((images - mean) / deviation).contiguous(memory_format=torch.channels_last)
 
 
 class FeatureNetwork:

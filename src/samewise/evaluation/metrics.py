@@ -126,6 +126,16 @@ def _passes(features: Tensor, rows: int) -> Iterator[Tensor]:
     return track(features.split(rows), len(features) / rows, "Finding neighbours")
 
 
+def crps(members: Tensor, outcomes: Tensor) -> float:
+    """The fair estimate (Ferro, 2014) for each value, whose expectation does not depend on the ensemble's size."""
+    distances = torch.cdist(members.flatten(1), outcomes.flatten(1), p=1)
+    return float(distances.mean()) / members[0].numel() - mean_distance_within(members) / 2
+
+
+def mean_distance_within(members: Tensor) -> float:
+    return float(torch.pdist(members.flatten(1), p=1).mean()) / members[0].numel()
+
+
 def are_related(first: Tensor, second: Tensor) -> bool:
     """Whether rows that are alike in `first` are also alike in `second`, more than after any of many shuffles.
 

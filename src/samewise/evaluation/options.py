@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, FilePath
 from pydantic.dataclasses import dataclass
 
-from samewise.training.options import STRICT, Device, Seed
+from samewise.training.options import STRICT, Device, Seed, Temperature
 
 FeatureName = Literal["fast", "fid", "inception", "dinov2"]
 FEWEST_IMAGES = 8  # a side, for three neighbours and an error bar
@@ -20,3 +20,4 @@ class EvaluationOptions:
     weights: FilePath | None = None
     vgg_weights: FilePath | None = None
     device: Device | None = None
+    temperature: Temperature | None = None

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
-from torchvision.models.vgg import cfgs, make_layers
+from torch import Tensor
 
 from samewise.data.decode import Size
-from samewise.evaluation.features import imagenet_input, within
-from samewise.evaluation.weights import Weights
+from samewise.evaluation.features import within
+from samewise.layers.vgg import TAPS, Vgg16, imagenet_input
+from samewise.layers.weights import Weights
 
-VGG_ORIGIN = "timm/vgg16.tv_in1k"
-TAPS = 3, 8, 15, 22, 29  # the last activation of each block
 LONGEST_INPUT = 256
 
 
@@ -25,14 +23,10 @@ class Perceived(NamedTuple):
 
 class Vgg:
     def __init__(self, weights: Weights, size: Size, device: str) -> None:
-        self.input, self.device = within(size, LONGEST_INPUT), device
-        network = nn.ModuleDict({"features": make_layers(cfgs["D"])})
-        weights.load_into(network, "VGG-16")
-        network.requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.layers = list(network["features"].children())[: TAPS[-1] + 1]
+        self.input, self.device, self.network = within(size, LONGEST_INPUT), device, Vgg16(weights, device)
         # LPIPS's weight for each channel (Zhang et al., 2018), from its authors' package.
         heads = torch.load(str(distribution("lpips").locate_file("lpips/weights/v0.1/vgg.pth")), device)
-        self.heads = {tap: heads[f"lin{number}.model.1.weight"] for number, tap in enumerate(TAPS)}
+        self.heads = [heads[f"lin{number}.model.1.weight"] for number in range(len(TAPS))]
         self.protocol: dict[str, Any] = {
             "network": "VGG-16",
             **weights.describe(),
@@ -45,13 +39,11 @@ class Vgg:
         return Perceived(*map(torch.cat, zip(*map(self._perceive, batches), strict=True)))
 
     def _perceive(self, images: Tensor) -> Perceived:
-        x, distances = imagenet_input(images.to(self.device), self.input, "bicubic"), []
-        for number, layer in enumerate(self.layers):
-            x = layer(x)
-            if number in self.heads:
-                first, second = F.normalize(x[::2], eps=1e-10), F.normalize(x[1::2], eps=1e-10)
-                distances.append(F.conv2d((first - second).square(), self.heads[number]).mean((1, 2, 3)))
-        return Perceived(torch.stack(distances).sum(0).cpu(), F.instance_norm(x).flatten(1).half().cpu())
+        features, distances = self.network.features(imagenet_input(images.to(self.device), self.input, "bicubic")), []
+        for x, head in zip(features, self.heads, strict=True):
+            first, second = F.normalize(x[::2], eps=1e-10), F.normalize(x[1::2], eps=1e-10)
+            distances.append(F.conv2d((first - second).square(), head).mean((1, 2, 3)))
+        return Perceived(torch.stack(distances).sum(0).cpu(), F.instance_norm(features[-1]).flatten(1).half().cpu())
 
 
 def dipd(layouts: list[Tensor], shift: int = 0) -> list[float]:

@@ -12,6 +12,8 @@ from samewise.data.decode import Pixels
 from samewise.data.pixel_format import eight_bit
 from samewise.evaluation import charts, table
 from samewise.evaluation.evaluate import Evaluation
+from samewise.flow.model import Flow
+from samewise.flow.pictures import HEADINGS
 from samewise.generator.model import Generator
 from samewise.training.budget import Position
 from samewise.training.run import Run
@@ -21,12 +23,15 @@ LEADING_CURVES = {
     "alignment": "Edges shared with the rest of the tuple: 0 is chance, 1 is all.",
     "variety": "Pixel spread over the real images': 1 is right, 0 is collapse.",
     "style_dimension": "Latents that the mask leaves open to the domain.",
+    "specific_dimension": "Latents that the mask leaves open to the condition.",
+    "validation": "The best loss so far on held-out pairs.",
 }
 
 
-def render(run: Run, model: Generator | Translator, evaluation: Evaluation) -> str:
+def render(run: Run, model: Generator | Translator | Flow, evaluation: Evaluation) -> str:
     log, config, points = run.read_log(), run.read_config(), evaluation.findings.points
-    colours = dict(zip(model.domains, charts.palette(len(model.domains)), strict=True))
+    names = list(points) if isinstance(model, Flow) else model.domains
+    colours = dict(zip(names, charts.palette(len(names)), strict=True))
     keys = dict.fromkeys(key for record in log for key in record if key not in (*asdict(Position()), "skipped"))
     curves = {key: charts.curve(log, key, colours) for key in keys if not key.endswith("_gradient")}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -48,14 +53,15 @@ def render(run: Run, model: Generator | Translator, evaluation: Evaluation) -> s
     )
 
 
-def _tuples(model: Generator | Translator, examples: Pixels | None) -> list[tuple[str, list[Any]]]:
-    """Rows of PNGs: a generator's first tuples of seed 0, or a translator's `examples`."""
+def _tuples(model: Generator | Translator | Flow, examples: Pixels | None) -> list[tuple[str, list[Any]]]:
+    """Rows of PNGs: a generator's first tuples of seed 0, or another kind's `examples`."""
     scale, count = model.description.pixels, 14 if max(model.size) <= 64 else 6
     if isinstance(model, Generator):
         rows = list(model.sample(count).items())
     else:
         assert examples is not None
-        rows = list(zip(("Input", *model.domains), examples[:count].swapaxes(0, 1), strict=True))
+        names, scale = (HEADINGS, eight_bit(3)) if isinstance(model, Flow) else (("Input", *model.domains), scale)
+        rows = list(zip(names, examples[:count].swapaxes(0, 1), strict=True))
     return [
         (name, [imagecodecs.png_encode(eight_bit(scale.channels).restore(scale.normalise(image))) for image in images])
         for name, images in rows

@@ -16,9 +16,10 @@ from samewise.evaluation import metrics
 from samewise.evaluation.features import DESIGNS, FeatureNetwork
 from samewise.evaluation.findings import Findings
 from samewise.evaluation.options import EvaluationOptions
-from samewise.evaluation.perceptual import VGG_ORIGIN, Perceived, Vgg, dipd
+from samewise.evaluation.perceptual import Perceived, Vgg, dipd
 from samewise.evaluation.samples import Sample
-from samewise.evaluation.weights import Weights
+from samewise.layers.vgg import find_vgg
+from samewise.layers.weights import Weights
 from samewise.progress import track
 from samewise.training.machine import choose_device
 
@@ -35,7 +36,7 @@ class Scorer:
         name, device, self.findings = options.features, choose_device(options.device), findings
         weights = Weights.find(DESIGNS[name].origin, options.weights, "--weights")
         self.network = FeatureNetwork(name, weights, size, device)
-        self.vgg = Vgg(Weights.find(VGG_ORIGIN, options.vgg_weights, "--vgg-weights"), size, device)
+        self.vgg = Vgg(find_vgg(options.vgg_weights), size, device)
         self.protocol = {"features": self.network.protocol, "perceptual": self.vgg.protocol, "device": device}
         if name == "fid" and not self.network.is_standard:
             findings.notes.append("These are not the standard Inception weights, so no figure is labelled FID.")
@@ -104,8 +105,8 @@ class Scorer:
 
         return _cached(sample, domain, self.network.protocol, extract)
 
-    def perceive(self, sample: Sample, domain: str) -> Perceived:
-        count, batch = _perceived(sample.counts[domain]), _batch(self.vgg.input)
+    def perceive(self, sample: Sample, domain: str, count: int | None = None) -> Perceived:
+        count, batch = count or _perceived(sample.counts[domain]), _batch(self.vgg.input)
         return self.vgg.perceive(track(sample.batches(domain, batch, count), count / batch, f"{domain}, LPIPS"))
 
 

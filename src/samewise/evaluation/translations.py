@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from samewise.data.decode import Pixels
+from samewise.data.depth import to_pixels, to_tensor
 from samewise.data.images import ImageSet
 from samewise.evaluation import counterparts, metrics
 from samewise.evaluation.options import DEFAULT_COUNT, FEWEST_IMAGES
 from samewise.evaluation.perceptual import dipd
 from samewise.evaluation.samples import Sample, choose_rows
 from samewise.evaluation.scorer import PERCEIVED, POINTS, Scorer
-from samewise.translator.depth import to_pixels, to_tensor
 from samewise.translator.model import Translator
 
 OUTPUTS_PER_INPUT = 10

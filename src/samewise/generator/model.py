@@ -11,18 +11,15 @@ import torch
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from samewise import files
 from samewise.data.decode import Pixels
 from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
-from samewise.data.write import write_grid, write_image
+from samewise.data.write import GRID_TUPLES, write_grid, write_tuples
 from samewise.generator.config import Architecture
 from samewise.generator.network import Network
-from samewise.progress import track
 from samewise.training.options import STRICT, Seed, validated
 from samewise.training.trained import Trained
 
-GRID_TUPLES = 24
 PIXELS_PER_PASS = 2**15
 
 
@@ -58,15 +55,8 @@ class Generator(Trained[Network]):
         self, out: str | os.PathLike[str], count: int = GRID_TUPLES, seed: int = 0, truncation: float = 1.0
     ) -> Path:
         """Write `out/<domain>/000000.png`, one name per tuple, and `out/grid.png`, whose path is returned."""
-        request, folder = validated(Request, count=count, seed=seed, truncation=truncation), Path(out)
-        files.require_vacant(folder / "grid.png", *(folder / domain for domain in self.domains))
-        shown = []
-        for number, members in enumerate(track(self.tuples(request), request.count, "Sampling")):
-            for domain, pixels in zip(self.domains, members, strict=True):
-                write_image(folder / domain / f"{number:06d}", pixels)
-            if number < GRID_TUPLES:
-                shown.append(members)
-        return write_grid(folder / "grid", np.stack(shown), self.description.pixels, self.domains)
+        request = validated(Request, count=count, seed=seed, truncation=truncation)
+        return write_tuples(Path(out), self.tuples(request), request.count, self.description.pixels, self.domains)
 
     def write_grid(self, stem: Path) -> Path:
         """The first tuples of seed 0, fewer where images are large."""

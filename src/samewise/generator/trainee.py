@@ -9,6 +9,7 @@ import torch
 from lightning_fabric import Fabric
 from torch import Tensor
 
+from samewise.data.cache import load_images
 from samewise.data.images import ImageSet
 from samewise.generator import recipes
 from samewise.generator.adversarial import Adversarial
@@ -26,7 +27,8 @@ from samewise.training.trainee import Scores, Step, Trainee
 TRANSITION = 0.25, 0.5  # the shares of the first phase between which TGAN becomes conditional
 
 
-class GeneratorTrainee(Trainee):
+class GeneratorTrainee(Trainee[ImageSet]):
+    load = staticmethod(load_images)
     choose_size = staticmethod(recipes.choose_size)
 
     @staticmethod

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,7 +43,7 @@ class Timer:
         return due
 
 
-def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
+def fit(trainee: Trainee[Any], run: Run, options: Options, started: float) -> None:
     """Train from the run's saved state, if it has one, to the end of its budget."""
     position = _restore(trainee, run)
     budget, monitor, device_rng = Budget(options, position, started), Monitor(), torch.Generator(trainee.device)
@@ -63,12 +64,14 @@ def fit(trainee: Trainee, run: Run, options: Options, started: float) -> None:
             stopping = list(signals)  # one that arrives during this look waits for the next
             if failing := monitor.collect():
                 raise SamewiseError(_describe_failure(failing, run))
+            if position.progress == 1:
+                trainee.finish()
             status, scores, scoring_since = trainee.status(), {}, time.monotonic()
             if not stopping and score.rings(budget.scoring_seconds / SCORING_SHARE):
                 scores = trainee.scores()
                 display.footer = _describe_scores(scores)
                 budget.scoring_seconds = time.monotonic() - scoring_since
-            details = [f"{name.replace('_', ' ')} {value:.3g}" for name, value in status.items()]
+            details = [f"{name.replace('_', ' ')} {value:,.6g}" for name, value in status.items()]
             display.show(position.progress, "  ".join([f"{position.images:,} images", *details]))
             if log.rings() or scores or stopping:
                 run.append_log(asdict(position) | monitor.report() | status | scores)
@@ -91,13 +94,13 @@ def is_finished(run: Run) -> bool:
     return run.state.exists() and run.model.exists() and read_description(run.state)["position"]["progress"] == 1
 
 
-def _save(trainee: Trainee, run: Run, position: Position) -> None:
+def _save(trainee: Trainee[Any], run: Run, position: Position) -> None:
     trainee.write_model(run.model)  # first, so that a finished state always has its model
     description = {"position": asdict(position), "log_bytes": run.log.stat().st_size}
     write_tensors(run.state, trainee.state_dict(), description)
 
 
-def _restore(trainee: Trainee, run: Run) -> Position:
+def _restore(trainee: Trainee[Any], run: Run) -> Position:
     if not run.state.exists():
         run.rewind_log(0)
         return Position()

@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
 from samewise.errors import SamewiseError
 
 T = TypeVar("T")
-Kind = Literal["generator", "translator"]
+Kind = Literal["generator", "translator", "flow"]
 Device = Literal["cpu", "cuda", "mps"]
 Precision = Literal["bf16", "float32"]
 
@@ -21,6 +21,9 @@ BASES = "default", "plain", "paper"
 BASELINES = "concat", "tgan", "cogan"  # which have no flow and no mask
 METHODS = *BASELINES, "sigmoid-mask"
 TRANSLATOR_RECIPES = "default", "paper", "stargan"
+FLOW_BASELINES = "cvae", "punet", "vunet"
+FLOW_RECIPES = "default", "flow", "flow+recons", "flow+recons+squeeze", *FLOW_BASELINES
+SYMMETRIES = "periodic", "square", "sign"
 
 
 def parse_size(size: object) -> tuple[int, int]:
@@ -32,6 +35,14 @@ def parse_size(size: object) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
+def parse_symmetry(symmetry: object) -> tuple[str, ...]:
+    """Accept "periodic,sign" or ("periodic", "sign")."""
+    parts = symmetry if isinstance(symmetry, tuple | list) else str(symmetry).replace(",", " ").split()
+    if not all(part in SYMMETRIES for part in parts):
+        raise ValueError(f"give any of {', '.join(SYMMETRIES)}, with commas between")
+    return tuple(name for name in SYMMETRIES if name in parts)
+
+
 def split_recipe(recipe: str) -> tuple[str, str]:
     """The base and the method of BASE, BASE+METHOD or METHOD. A method alone is as published, on the paper's base."""
     match recipe.split("+"):
@@ -41,30 +52,53 @@ def split_recipe(recipe: str) -> tuple[str, str]:
             return "paper", method
         case [base, method] if base in BASES and method in METHODS:
             return base, method
-    raise ValueError(f"give a base ({', '.join(BASES)}), a method ({', '.join(METHODS)}) or BASE+METHOD; or stargan")
+    raise ValueError(
+        f"a generator's recipe is a base ({', '.join(BASES)}), a method ({', '.join(METHODS)}) or BASE+METHOD"
+    )
 
 
 def check_options(kind: Kind, options: "Options") -> None:
     """Raise a ValueError unless `options` go together, and with `kind`."""
-    sets_the_mask = options.style_dimension or options.sparsity is not None
-    if kind == "translator":
-        if options.recipe not in TRANSLATOR_RECIPES:
-            raise ValueError(f"a translator's recipe is one of {', '.join(TRANSLATOR_RECIPES)}")
-        if options.recipe == "stargan" and options.teacher:
-            raise ValueError("stargan learns without a teacher, so give none")
-        if sets_the_mask and (options.recipe == "stargan" or options.teacher):
-            raise ValueError("this run trains no teacher, so give no sparsity and no style dimension")
-    elif options.teacher or options.recipe == "stargan":
+    if kind != "translator" and (options.teacher or options.recipe == "stargan"):
         raise ValueError("a teacher and the stargan recipe are for translators, so train a translator")
+    if kind != "flow" and options.symmetry:
+        raise ValueError("a symmetry is for flows, so give none")
+    if options.vgg_weights and options.recipe != "vunet":
+        raise ValueError("only the vunet recipe trains with VGG, so give no weights for it")
+    if options.style_dimension and options.sparsity is not None:
+        raise ValueError("a fixed style dimension replaces the learnt mask, so give no sparsity")
+    {"generator": _check_generator, "translator": _check_translator, "flow": _check_flow}[kind](options)
 
 
-def _known(recipe: str) -> str:
-    if recipe not in TRANSLATOR_RECIPES:
-        split_recipe(recipe)
-    return recipe
+def _check_generator(options: "Options") -> None:
+    method = split_recipe(options.recipe)[1]
+    if options.style_dimension and method != "flow":
+        raise ValueError("a fixed style dimension replaces the learnt mask, so give no method")
+    if options.sparsity is not None and method in BASELINES:
+        raise ValueError(f"{method} has no mask, so give no sparsity")
+
+
+def _check_translator(options: "Options") -> None:
+    if options.recipe not in TRANSLATOR_RECIPES:
+        raise ValueError(f"a translator's recipe is one of {', '.join(TRANSLATOR_RECIPES)}")
+    if options.recipe == "stargan" and options.teacher:
+        raise ValueError("stargan learns without a teacher, so give none")
+    if (options.style_dimension or options.sparsity is not None) and (options.recipe == "stargan" or options.teacher):
+        raise ValueError("this run trains no teacher, so give no sparsity and no style dimension")
+
+
+def _check_flow(options: "Options") -> None:
+    if options.recipe not in FLOW_RECIPES:
+        raise ValueError(f"a flow's recipe is one of {', '.join(FLOW_RECIPES)}")
+    if options.style_dimension:
+        raise ValueError("a flow learns its mask, so give no style dimension")
+    if options.sparsity is not None and not options.recipe.endswith(("default", "squeeze")):
+        raise ValueError(f"{options.recipe} has no squeeze loss, so give no sparsity")
 
 
 Size = Annotated[tuple[int, int], BeforeValidator(parse_size)]
+Symmetry = Annotated[tuple[str, ...], BeforeValidator(parse_symmetry)]
+Temperature = Annotated[float, Field(ge=0, le=2)]
 Seed = Annotated[int, Field(ge=0)]
 
 
@@ -76,7 +110,7 @@ class Options:
     images: Annotated[int, Field(gt=0)] | None = None
     size: Size | None = None
     seed: Seed = 0
-    recipe: Annotated[str, AfterValidator(_known)] = "default"
+    recipe: str = "default"
     width: Annotated[int, Field(ge=4, le=512)] | None = None
     batch: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] | None = None
     device: Device | None = None
@@ -84,20 +118,13 @@ class Options:
     sparsity: Annotated[float, Field(ge=0)] | None = None
     style_dimension: Annotated[int, Field(ge=1, le=512)] | None = None
     teacher: Path | None = None
+    symmetry: Symmetry = ()
+    vgg_weights: Path | None = None
 
     @model_validator(mode="after")
     def _has_one_budget(self) -> "Options":
         if self.minutes and self.images:
             raise ValueError("give a budget in minutes or in images, not both")
-        return self
-
-    @model_validator(mode="after")
-    def _has_the_mask_that_it_sets(self) -> "Options":
-        method = "flow" if self.recipe in TRANSLATOR_RECIPES else split_recipe(self.recipe)[1]
-        if self.style_dimension and (method != "flow" or self.sparsity is not None):
-            raise ValueError("a fixed style dimension replaces the learnt mask, so give no method and no sparsity")
-        if self.sparsity is not None and method in BASELINES:
-            raise ValueError(f"{method} has no mask, so give no sparsity")
         return self
 
     @property

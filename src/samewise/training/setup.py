@@ -1,11 +1,11 @@
 """From a run's request to something that can train: the machine, the data and the kind's settings."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from samewise.data.cache import load_images
 from samewise.data.images import Summary
 from samewise.errors import SamewiseError
 from samewise.progress import say
@@ -16,7 +16,7 @@ from samewise.training.trainee import Trainee
 SKIPS_TO_NAME = 5
 
 
-def prepare(kind: type[Trainee], run: Run, config: RunConfig) -> Trainee:
+def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig) -> Trainee[Any]:
     """Make the choices that the request leaves open, or keep to those of a run that has begun, and print them."""
     options, plan = config.options, config.plan
     device = choose_device(options.device)
@@ -24,7 +24,7 @@ def prepare(kind: type[Trainee], run: Run, config: RunConfig) -> Trainee:
     if plan and not config.data.exists():
         raise SamewiseError(f'{config.data} is gone; restore it, or put its new path under "data" in {run.config}.')
     size = plan.size if plan else options.size
-    images = load_images(config.data, size or (lambda typical: kind.choose_size(typical, options, device)))
+    images = kind.load(config.data, size or (lambda typical: kind.choose_size(typical, options, device)))
     summary = images.summary
     if plan and plan.data_digest != summary.digest:
         raise SamewiseError(
@@ -49,4 +49,4 @@ def _describe_data(summary: Summary) -> None:
         say(f"Skipped {name}: {reason}.")
     if len(summary.skipped) > SKIPS_TO_NAME:
         say(f"Skipped {len(summary.skipped) - SKIPS_TO_NAME:,} more; `samewise check` lists them all.")
-    say(f"Images: {summary.size[0]}x{summary.size[1]}, {summary.format}.")
+    say(f"Images: {summary.size[0]}x{summary.size[1]}, {summary.formats}.")

@@ -1,9 +1,10 @@
 """What the loop and a kind of model give each other."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -11,12 +12,14 @@ from lightning_fabric import Fabric
 from torch import Tensor, nn
 
 from samewise.data.images import ImageSet
+from samewise.data.pairs import Pairs
 from samewise.layers.upload import upload
 from samewise.training.optimiser import Losses
 from samewise.training.options import Device, Options, Size
 from samewise.training.run import Run
 
 Scores = dict[str, dict[str, float]]  # by name, then by domain
+Data = TypeVar("Data", ImageSet, Pairs)
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,17 @@ class Step:
         return self.upload(images.draw(domains, self.rng)).permute(0, 3, 1, 2)
 
 
-class Trainee(nn.Module, ABC):
+class Trainee(nn.Module, ABC, Generic[Data]):
     """What a kind of model gives the loop. Its `state_dict` holds all that training carries from step to step."""
 
-    def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric, run: Run) -> None:
+    def __init__(self, settings: dict[str, Any], images: Data, fabric: Fabric, run: Run) -> None:
         super().__init__()
-        self.images, self.device, self.run = images, fabric.device, run
+        self.images: Data = images
+        self.device, self.run = fabric.device, run
+
+    @staticmethod
+    @abstractmethod
+    def load(path: Path, size: Size | Callable[[Size], Size]) -> Data: ...
 
     @staticmethod
     @abstractmethod
@@ -71,6 +79,9 @@ class Trainee(nn.Module, ABC):
     @abstractmethod
     def step(self, step: Step) -> Losses:
         """Train on one batch."""
+
+    def finish(self) -> None:
+        """Called once, after the last step."""
 
     @abstractmethod
     def status(self) -> dict[str, float]:

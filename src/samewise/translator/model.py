@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,14 +13,15 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor
 
 from samewise.data.decode import Pixels, Size
+from samewise.data.depth import format_for, to_full_pixels, to_pixels, to_tensor
+from samewise.data.folders import Job, read_image
 from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
 from samewise.errors import SamewiseError
+from samewise.progress import say
 from samewise.training.options import STRICT, Seed, validated
 from samewise.training.trained import Trained
 from samewise.translator.config import Architecture
-from samewise.translator.depth import format_for, to_full_pixels, to_pixels, to_tensor
-from samewise.translator.folders import Job, read_image
 from samewise.translator.network import Network
 from samewise.translator.scale import at_full_size, resize, working_size
 
@@ -72,15 +74,21 @@ class Translator(Trained[Network]):
         self,
         source: PathLike,
         out: PathLike,
-        to: str,
+        to: str = "",
         reference: PathLike | Pixels | None = None,
         count: int | None = None,
         seed: int = 0,
     ) -> list[Path]:
         """Translate a file, folder or zip into `out/<stem>.png` or, with `count`, `out/<stem>/00.png` and so on."""
         styles = self.styles(to, reference, count, seed)
-        job = Job(Path(source), Path(out), count, self.description.pixels, self.size)
-        return job.run(lambda batch: self.in_styles(batch, styles))
+        job = Job(Path(source), Path(out), count, self.description.pixels)
+        written = job.run(lambda batch: self.in_styles(batch, styles))
+        if larger := sum(n for size, n in job.sizes.items() if prod(size) > prod(working_size(size, self.size))):
+            say(
+                f"The model works at {self.size[0]}x{self.size[1]}. In {larger:,} larger image(s), finer detail "
+                "is the input's own, recoloured to match; train with a larger --size to have it redrawn."
+            )
+        return written
 
     def inspect(self) -> dict[str, Any]:
         return super().inspect() | {"images_seen": self.description.images_seen}

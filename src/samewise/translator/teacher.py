@@ -8,6 +8,7 @@ import torch
 from lightning_fabric import Fabric
 from torch import Tensor, nn
 
+from samewise.data.depth import rescaled
 from samewise.data.images import ImageSet, Summary
 from samewise.errors import SamewiseError
 from samewise.generator.model import Generator
@@ -17,7 +18,6 @@ from samewise.training.optimiser import Losses
 from samewise.training.run import Run
 from samewise.training.trainee import Step
 from samewise.translator.config import TeacherSettings
-from samewise.translator.depth import rescaled
 
 
 class GeneratorTeacher(nn.Module):

@@ -10,6 +10,7 @@ from lightning_fabric import Fabric
 from pydantic import TypeAdapter
 from torch import Tensor
 
+from samewise.data.cache import load_images
 from samewise.data.decode import Pixels
 from samewise.data.images import ImageSet
 from samewise.data.write import write_grid
@@ -29,7 +30,8 @@ from samewise.translator.teacher import GeneratorTeacher
 from samewise.translator.tuple_loss import TupleLoss
 
 
-class TranslatorTrainee(Trainee):
+class TranslatorTrainee(Trainee[ImageSet]):
+    load = staticmethod(load_images)
     choose_size = staticmethod(recipes.choose_size)
 
     @staticmethod
@@ -54,7 +56,7 @@ class TranslatorTrainee(Trainee):
         self.own_images = 0  # that the translator itself has seen
 
     @property
-    def learning_teacher(self) -> Trainee | None:
+    def learning_teacher(self) -> Trainee[ImageSet] | None:
         """The teacher, for as long as the translator has not begun."""
         return self.teacher.trainee if self.teacher and not self.own_images else None
 

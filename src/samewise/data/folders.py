@@ -5,7 +5,8 @@ import math
 import os
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import groupby, islice
 from pathlib import Path, PurePosixPath
@@ -15,16 +16,15 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from samewise.data.decode import Pixels, Size, decode, fit
+from samewise.data.depth import format_for
 from samewise.data.images import distinct
-from samewise.data.layout import has_image_suffix
+from samewise.data.layout import has_image_suffix, has_pictures
 from samewise.data.pixel_format import PixelFormat
 from samewise.data.shards import skipping
 from samewise.data.source import Entry, Source
 from samewise.data.write import SUFFIXES, write_image
 from samewise.errors import SamewiseError
 from samewise.progress import say, track
-from samewise.translator.depth import format_for
-from samewise.translator.scale import working_size
 
 PIXELS_PER_BATCH = 2**16
 Opener = Callable[[Entry], IO[bytes]]
@@ -35,12 +35,12 @@ def read_image(image: str | os.PathLike[str] | Image.Image | Pixels, size: Size 
     if isinstance(image, str | os.PathLike):
         if not (path := Path(image)).is_file():
             raise SamewiseError(f"{path} is not a file; give an image file.")
-        return _decode(_entry(path, str(path)), lambda _: path.open("rb"), size)
+        return _decode(_entry(path, str(path)), lambda _: path.open("rb"), size)[0]
     if isinstance(image, Image.Image):  # through a file, so that palettes, profiles and turns count as they do there
         turn = {ExifTags.Base.Orientation: image.getexif().get(ExifTags.Base.Orientation, 1)}
         image = image.convert("RGBA") if image.has_transparency_data else image
         image.save(file := io.BytesIO(), "TIFF", tiffinfo=turn, compression="raw")
-        return _decode(Entry("The image", file.tell(), 0), lambda _: io.BytesIO(file.getvalue()), size)
+        return _decode(Entry("The image", file.tell(), 0), lambda _: io.BytesIO(file.getvalue()), size)[0]
     pixels = np.atleast_3d(image) if np.ndim(image) == 2 else np.asarray(image)
     if pixels.ndim not in (3, 4) or pixels.shape[-1] not in (1, 3) or not pixels.size:
         raise SamewiseError(f"An array of shape {np.shape(image)} is no image; give (height, width, 1 or 3 channels).")
@@ -48,30 +48,52 @@ def read_image(image: str | os.PathLike[str] | Image.Image | Pixels, size: Size 
     return fit(pixels, size) if size and pixels.ndim == 3 else pixels
 
 
+def numbered(count: int) -> list[str]:
+    return [f"{number:0{max(len(str(count - 1)), 2)}d}" for number in range(count)]
+
+
+def require_free(*stems: Path) -> None:
+    for path in (Path(f"{stem}{suffix}") for stem in stems for suffix in SUFFIXES):
+        if os.path.lexists(path):
+            raise SamewiseError(f"{path} already exists and has an output's stem; choose another folder.")
+
+
 def _entry(path: Path, name: str) -> Entry:
     return Entry(name, path.stat().st_size, 0)
 
 
-def _decode(entry: Entry, opener: Opener, size: Size | None = None) -> Pixels:
+def _decode(entry: Entry, opener: Opener, size: Size | None = None) -> tuple[Pixels, Size]:
     reasons: dict[str, str] = {}
     with warnings.catch_warnings(action="ignore"), skipping(entry, reasons), opener(entry) as file:
-        return decode(file, size)[0]
+        return decode(file, size)
     raise SamewiseError(f"{entry.name}: {reasons[entry.name]}.")
 
 
 class Job:
-    """`pixels` and `size` are the model's."""
+    """Each input gets `count` numbered outputs, then its `extras`. `pixels` is what the model takes.
 
-    def __init__(self, source: Path, out: Path, count: int | None, pixels: PixelFormat, size: Size) -> None:
+    With a `size`, inputs are cropped and resized to it.
+    """
+
+    def __init__(
+        self,
+        source: Path,
+        out: Path,
+        count: int | None,
+        pixels: PixelFormat,
+        size: Size | None = None,
+        extras: Sequence[str] = (),
+    ) -> None:
         if not source.exists():
             raise SamewiseError(f"{source} does not exist; give an image, or a folder or zip of images.")
         if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
             raise SamewiseError(f"{out} is inside {source}, where outputs would mix with inputs; choose one outside.")
-        self.source, self.out, self.count, self.pixels, self.size = source, out, count, pixels, size
-        self.skipped = self.larger = 0
+        self.source, self.out, self.pixels, self.size = source, out, pixels, size
+        self.outputs = [f"/{name}" for name in (*numbered(count), *extras)] if count else [""]
+        self.skipped, self.sizes = 0, Counter[Size]()  # of the files
 
     def run(self, translate: Callable[[Pixels], Iterator[Pixels]]) -> list[Path]:
-        """`translate` turns a batch into a batch for each style."""
+        """`translate` turns a batch into a batch for each output."""
         written: list[Path] = []
         opener: Opener
         with ExitStack() as stack:
@@ -81,25 +103,18 @@ class Job:
             else:
                 entries, opener = [_entry(self.source, self.source.name)], lambda _: self.source.open("rb")
             for stems, batch in _batches(self._read(self._plan(entries), opener)):
-                for number, results in enumerate(translate(batch)):
-                    written += map(write_image, (self._target(stem, number) for stem in stems), results)
+                for output, results in zip(self.outputs, translate(batch), strict=True):
+                    written += map(write_image, (self.out / (stem + output) for stem in stems), results)
         if not written:
             raise SamewiseError(f"No image in {self.source} could be translated; give files that open in a viewer.")
-        if self.larger:
-            say(
-                f"The model works at {self.size[0]}x{self.size[1]}. In {self.larger:,} larger image(s), finer detail "
-                "is the input's own, recoloured to match; train with a larger --size to have it redrawn."
-            )
         if self.skipped:
             say(f"Skipped {self.skipped:,} of {len(entries):,} files.")
         return written
 
-    def _target(self, stem: str, number: int) -> Path:
-        return self.out / (f"{stem}/{number:0{max(len(str(self.count - 1)), 2)}d}" if self.count else stem)
-
     def _plan(self, entries: list[Entry]) -> dict[Entry, str]:
         """The stem of each image's output, once it is known that none would replace a file."""
-        images = [entry for entry in entries if len(entries) == 1 or has_image_suffix(entry.name)]
+        arrays = bool(self.size) or not has_pictures(entries)
+        images = [entry for entry in entries if len(entries) == 1 or has_image_suffix(entry.name, arrays=arrays)]
         for entry in sorted(set(entries) - set(images)):
             self._skip(f"{entry.name}: not an image file.")
         wanted = [str(PurePosixPath(entry.name).with_suffix("")) for entry in images]
@@ -107,10 +122,7 @@ class Job:
         for stem in stems.values():
             if not (self.out / stem).resolve().is_relative_to(self.out.resolve()):
                 raise SamewiseError(f"{stem} would be written outside {self.out}; choose a new output folder.")
-            for number in range(self.count or 1):
-                for path in (Path(f"{self._target(stem, number)}{suffix}") for suffix in SUFFIXES):
-                    if os.path.lexists(path):
-                        raise SamewiseError(f"{path} already exists and has an output's stem; choose another folder.")
+            require_free(*(self.out / (stem + output) for output in self.outputs))
         for (entry, stem), own in zip(stems.items(), wanted, strict=True):
             if stem != own:
                 say(f"{entry.name} shares its stem with another file, so its output is called {stem}.")
@@ -119,12 +131,12 @@ class Job:
     def _read(self, stems: dict[Entry, str], opener: Opener) -> Iterator[tuple[str, Pixels]]:
         for entry, stem in track(stems.items(), len(stems), "Translating"):
             try:
-                pixels = _decode(entry, opener)
+                pixels, original = _decode(entry, opener, self.size)
                 format_for(pixels, self.pixels)
             except SamewiseError as error:
                 self._skip(str(error) if str(error).startswith(entry.name) else f"{entry.name}: {error}")
             else:
-                self.larger += math.prod(pixels.shape[:2]) > math.prod(working_size(pixels.shape[:2], self.size))
+                self.sizes[original] += 1
                 yield stem, pixels
 
     def _skip(self, reason: str) -> None:

@@ -1,0 +1,59 @@
+"""The four losses of FUNS, in nats per image."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor, nn
+
+from samewise.flow.config import Settings
+from samewise.flow.decoder import Decoder, surprise
+from samewise.flow.network import Funs
+from samewise.flow.prior import ImageEncoder, drawn
+from samewise.training.optimiser import Losses
+from samewise.training.trainee import Step
+
+LABEL_SHARE = 0.2  # of the weights that close the mask
+DECODED_SHARE = 4  # one condition in this many goes through the decoder
+
+
+def entropy(mask: Tensor) -> Tensor:
+    """Of M / sum(M). Times that sum, so that an entry feels the same push however many are open."""
+    shares = mask / (mask.sum() + 1e-8)
+    return -mask.sum().detach() * (shares * (shares + 1e-8).log()).sum()
+
+
+class FunsObjective(nn.Module):
+    def __init__(self, settings: Settings, network: Funs, labels: int) -> None:
+        super().__init__()
+        self.weights, config = settings.weights, settings.architecture
+        channels = [shape[0] for shape in network.flow.shapes]
+        widths = [max(width // 2, 4) for width in config.unet_widths]
+        if labels:  # which are worth about a nat, where an image is read at every pixel
+            own = self.weights
+            squeeze, spread = LABEL_SHARE * own.squeeze, LABEL_SHARE * own.entropy
+            self.weights = replace(own, recons=own.recons * math.prod(config.size), squeeze=squeeze, entropy=spread)
+        self.decoder = Decoder(config, labels, channels, widths) if self.weights.recons else None
+
+    def forward(self, network: Funs, conditions: Tensor, targets: Tensor, step: Step) -> Losses:
+        weights, mask, prior = self.weights, network.squeeze.mask, network.prepare(conditions)
+        # An entry that closed before the encoder had learnt anything would be lost for good.
+        ramp = float(np.interp(step.progress, weights.ramp, (0, 1)))
+        losses = {
+            "flow": -network.log_likelihood(prior, targets).mean(),
+            "squeeze": ramp * weights.squeeze * mask.sum(),
+            "entropy": ramp * weights.entropy * entropy(mask),
+        }
+        if self.decoder:
+            count = len(conditions) // DECODED_SHARE
+            latents, wanted = mask * drawn(prior[:count], step.normal(count, len(mask))), conditions[:count]
+            if isinstance(network.encoder, ImageEncoder):
+                wanted = network.encoder.standardise(wanted)
+            losses["recons"] = weights.recons * surprise(self.decoder(network.flow.split(latents)), wanted).mean()
+        return losses
+
+    def held_out(self, network: Funs, conditions: Tensor, targets: Tensor, noise: Tensor) -> Tensor:
+        """Each pair's loss, with the mask's whole cost, so that stages of a run compare."""
+        mask = network.squeeze.mask
+        cost = self.weights.squeeze * mask.sum() + self.weights.entropy * entropy(mask)
+        return cost - network.log_likelihood(network.prepare(conditions), targets)

@@ -1,0 +1,138 @@
+"""The flow, or one of its baselines, as the training loop sees it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from pydantic import TypeAdapter
+from torch import Tensor
+
+from samewise.data.pairs import Pairs, load_pairs
+from samewise.data.pixel_format import eight_bit
+from samewise.data.write import write_grid
+from samewise.flow import pictures, recipes
+from samewise.flow.baselines import Variational, VariationalObjective
+from samewise.flow.batches import Batches, with_both_signs
+from samewise.flow.config import Settings
+from samewise.flow.model import Description, Flow, build_network
+from samewise.flow.network import Funs
+from samewise.flow.objective import FunsObjective
+from samewise.flow.validation import Best
+from samewise.layers.vgg import Vgg16, find_vgg
+from samewise.training.averaging import Average
+from samewise.training.optimiser import Adam, Losses
+from samewise.training.options import Device, Options, Size, validated
+from samewise.training.run import Run
+from samewise.training.trainee import Scores, Step, Trainee
+
+VALIDATIONS = 50  # in a run
+PIXELS_TO_FIT = 2**20
+PERCEIVED_BLOCKS = 2
+
+
+class FlowTrainee(Trainee[Pairs]):
+    load = staticmethod(load_pairs)
+    choose_size = staticmethod(recipes.choose_size)
+
+    @staticmethod
+    def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
+        return TypeAdapter(Settings).dump_python(recipes.choose_settings(size, options, device), mode="json")
+
+    def __init__(self, settings: dict[str, Any], images: Pairs, fabric: Fabric, run: Run) -> None:
+        super().__init__(settings, images, fabric, run)
+        self.settings, self.autocast = validated(Settings, **settings), fabric.autocast
+        own, description = self.settings, _describe(self.settings, images)
+        self.training_pairs, self.held_out = images.split()
+        self.batches = Batches(images, description.pixels, description.condition, self.device)
+
+        labels, rng = len(description.domains), np.random.default_rng(0)
+        self.network = build_network(description.config, labels, description.pixels.channels).to(self.device)
+        with torch.no_grad():
+            rows = self.training_pairs.draw(max(PIXELS_TO_FIT // math.prod(description.config.size), 8), rng)
+            self.network.fit(*self.batches.read(rows, rng, own.symmetry))
+        self.objective: FunsObjective | VariationalObjective
+        if isinstance(self.network, Variational):
+            self.objective, mask = VariationalObjective(self._perceiver()), []
+        else:
+            self.objective = FunsObjective(replace(own, architecture=description.config), self.network, labels)
+            mask = list(self.network.squeeze.parameters())
+        self.objective.to(self.device)
+        self.to(memory_format=torch.channels_last)
+        others = [weight for weight in self.parameters() if not any(weight is entry for entry in mask)]
+        self.optimiser = Adam(others, (0.9, 0.99), slower=[(mask, own.mask_share)], muon=own.muon)
+        self.average = Average(self.network, own.average_share, own.average_longest)
+        self.best = Best(self.average.network, self.batches, self.held_out.rows, own.batch)
+        self.model, self.validations = Flow(self.best.network, description), 0
+
+    def describe(self) -> str:
+        held_out = f"{len(self.held_out.rows):,} of {len(self.images.rows):,} targets held out for validation"
+        return f"width {self.settings.architecture.levels[0].width}, batch {self.settings.batch}, {held_out}"
+
+    def batch(self, progress: float) -> int:
+        return self.settings.batch
+
+    def step(self, step: Step) -> Losses:
+        own = self.settings
+        if int(step.progress * VALIDATIONS) >= self.validations and step.number:
+            self.validations = int(step.progress * VALIDATIONS) + 1
+            self.best.consider(self.average.network, self.objective, step.progress)
+        conditions, targets = self.batches.read(self.training_pairs.draw(own.batch, step.rng), step.rng, own.symmetry)
+        with self.autocast():
+            losses = self.objective(self.network, conditions, targets, step)
+        share = np.interp(step.progress, (0, own.ramp_share, 1 - own.decay_share, 1), (0.05, 1, 1, 0))
+        losses = self.optimiser.descend(losses, own.rate * float(share))
+        if isinstance(self.network, Funs):
+            self.network.squeeze.keep_in_range()
+        self.average.update(own.batch, step.images + own.batch)
+        return losses
+
+    def finish(self) -> None:
+        self.best.consider(self.average.network, self.objective, 1)
+
+    def status(self) -> dict[str, float]:
+        status = {"best_at": round(float(self.best.progress), 2)}
+        if len(self.best.losses) and self.best.losses.median().isfinite():
+            status["validation"] = round(float(self.best.losses.median()), 1)
+        if isinstance(self.average.network, Funs):
+            status["specific_dimension"] = int(self.average.network.squeeze.mask.count_nonzero())
+        return status
+
+    def scores(self) -> Scores:
+        return {}
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.validations)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.validations = int(state)
+
+    def write_model(self, path: Path) -> None:
+        self.model.save(path)
+
+    def write_preview(self, stem: Path) -> None:
+        if self.model.domains:
+            write_grid(stem, np.stack(list(self.model.sample().values()), 1), self.batches.target, self.model.domains)
+        else:
+            pairs = self.held_out if len(self.held_out.rows) else self.images
+            rows = pictures.examples(pairs, self.model.ensemble, self.batches.target)
+            write_grid(stem, rows, eight_bit(3), pictures.HEADINGS)
+
+    def _perceiver(self) -> Callable[[Tensor], list[Tensor]] | None:
+        """A method, not a module, so that VGG's weights stay out of the run's state."""
+        if self.settings.architecture.method != "vunet":
+            return None
+        weights = find_vgg(self.run.read_config().options.vgg_weights)
+        return Vgg16(weights, self.device, PERCEIVED_BLOCKS).features
+
+
+def _describe(settings: Settings, pairs: Pairs) -> Description:
+    target, condition = pairs.targets.summary.format, pairs.conditions.summary.format if pairs.conditions else None
+    if "sign" in settings.symmetry:
+        target, condition = with_both_signs(target, "target"), condition and with_both_signs(condition, "condition")
+    config = replace(settings.architecture, condition_channels=condition.channels if condition else 0)
+    return Description("flow", config, pairs.labels, target, condition)
