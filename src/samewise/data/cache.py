@@ -84,6 +84,12 @@ def typical_size_of(source: Source, entries: list[Entry]) -> Size:
     return typical
 
 
+def completed(summary: Summary, layout: Layout) -> Summary:
+    """With the files that are not for training, which can come and go without a rebuild."""
+    skipped = dict(sorted((summary.skipped | layout.skipped).items()))
+    return replace(summary, held_out=sum(map(len, layout.held_out.values())), skipped=skipped)
+
+
 def _all(layout: Layout) -> list[Entry]:
     return list(chain(*layout.domains.values()))
 
@@ -108,10 +114,7 @@ def _load(source: Source, domains: dict[str, list[Entry]], size: Size, home: Pat
 
 
 def _with_the_rest(images: ImageSet, layout: Layout) -> ImageSet:
-    """Files that are not for training can come and go without a rebuild."""
-    skipped = dict(sorted((images.summary.skipped | layout.skipped).items()))
-    held_out = sum(map(len, layout.held_out.values()))
-    return replace(images, summary=replace(images.summary, held_out=held_out, skipped=skipped))
+    return replace(images, summary=completed(images.summary, layout))
 
 
 def _build(source: Source, entries: dict[str, list[Entry]], size: Size, index: Path) -> None:

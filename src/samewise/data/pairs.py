@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
-from samewise.data.cache import load_entries, load_held_out, load_images, typical_size_of
+from samewise.data.cache import completed, load_entries, load_held_out, load_images, typical_size_of
 from samewise.data.decode import Pixels, Size
 from samewise.data.images import ImageSet, Summary
 from samewise.data.layout import Layout, find_layout, has_image_suffix, test_split
@@ -102,8 +102,7 @@ def load_pairs(path: Path, size: Size | Callable[[Size], Size]) -> Pairs:
         pairs = _matched(source, sides, size(typical_size_of(source, sides["target"])) if callable(size) else size, "")
     others = (entry for name, entries in layout.domains.items() if not _side(name) for entry in entries)
     skipped = layout.skipped | {entry.name: "outside the condition and target folders" for entry in others}
-    skipped, held_out = dict(sorted((skipped | pairs.summary.skipped).items())), sum(map(len, layout.held_out.values()))
-    return replace(pairs, summary=replace(pairs.summary, skipped=skipped, held_out=held_out))
+    return replace(pairs, summary=completed(pairs.summary, replace(layout, skipped=skipped)))
 
 
 def load_held_out_pairs(path: Path, training: Pairs) -> Pairs | None:

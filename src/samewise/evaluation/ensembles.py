@@ -72,12 +72,11 @@ class Ensembles:
         made = self.scorer.features(self._sample(self.made), NAME, "generated")
         held_out = self.scorer.features(self._sample(self.real), NAME, "held out")
         self.scorer.findings.points[NAME] = made[:POINTS], true[:POINTS]
+        moments = metrics.moments(true)
         return {
-            "frechet": metrics.frechet(metrics.moments(made), metrics.moments(true)),
-            "frechet_real": metrics.frechet(metrics.moments(held_out), metrics.moments(true)),
-            **dict(zip(("kid", "kid_error"), metrics.kid(made, true), strict=True)),
-            "precision": metrics.coverage(made, true),
-            "recall": metrics.coverage(true, made),
+            "frechet": metrics.frechet(metrics.moments(made), moments),
+            "frechet_real": metrics.frechet(metrics.moments(held_out), moments),
+            **metrics.kid_precision_and_recall(made, true),
         }
 
     def _variety(self) -> dict[str, float]:
@@ -104,7 +103,7 @@ class Ensembles:
                 torch.from_numpy(images.astype(np.float32))
                 for images in (self._drawn(rows[:1, 0].repeat(CRPS_MEMBERS)), self.test.targets.pixels[rows[:, 1]])
             )
-            made.append(metrics.crps(members, futures.expand(-1, *members.shape[1:])))
+            made.append(metrics.crps(members, futures))
             if len(futures) > 1:
                 real.append(metrics.mean_distance_within(futures) / 2)
         self.scorer.findings.counts["crps_conditions"] = len(made)
@@ -147,7 +146,7 @@ class Ensembles:
         return {
             "bits_per_dimension": (math.log(self.scale.half_range) - fmean(own) / network.noise_size) / math.log(2),
             "shuffled_gap": fmean(own) - fmean(other),
-            "specific_dimension": int(network.squeeze.mask.count_nonzero()),
+            "specific_dimension": network.squeeze.dimension,
         }
 
     def _others(self, conditions: Rows) -> Rows:

@@ -122,6 +122,11 @@ def coverage(points: Tensor, reference: Tensor) -> float:
     return inside / len(points)
 
 
+def kid_precision_and_recall(generated: Tensor, real: Tensor) -> dict[str, float]:
+    scores = dict(zip(("kid", "kid_error"), kid(generated, real), strict=True))
+    return scores | {"precision": coverage(generated, real), "recall": coverage(real, generated)}
+
+
 def _passes(features: Tensor, rows: int) -> Iterator[Tensor]:
     return track(features.split(rows), len(features) / rows, "Finding neighbours")
 

@@ -49,14 +49,7 @@ class Scorer:
             moments = metrics.moments(made), metrics.moments(true)
             for pool, part in zip(pools, moments, strict=True):
                 pool.add(part, len(true))  # both sides get the real proportions
-            kid, kid_error = metrics.kid(made, true)
-            scores[domain] = {
-                "frechet": metrics.frechet(*moments),
-                "kid": kid,
-                "kid_error": kid_error,
-                "precision": metrics.coverage(made, true),
-                "recall": metrics.coverage(true, made),
-            }
+            scores[domain] = {"frechet": metrics.frechet(*moments)} | metrics.kid_precision_and_recall(made, true)
             shown = max(POINTS // len(generated.counts), 2)
             self.findings.points[domain] = made[:shown].clone(), true[:shown].clone()
             kept.append(made[:keep].clone())

@@ -71,8 +71,7 @@ class Translations:
             scores[f"frechet{guide}"] = metrics.frechet(metrics.moments(made), metrics.moments(true))
             scores[f"lpips{guide}"] = float(self.scorer.perceive(varied, target).lpips.mean())
             if not guide:
-                scores["kid"], scores["kid_error"] = metrics.kid(made, true)
-                scores["precision"], scores["recall"] = metrics.coverage(made, true), metrics.coverage(true, made)
+                scores |= metrics.kid_precision_and_recall(made, true)
                 shown = max(POINTS // len(self.rows), 2)
                 self.scorer.findings.points[target] = made[:shown].clone(), true[:shown].clone()
         return scores

@@ -57,7 +57,6 @@ class Settings:
     batch: int
     rate: float
     muon: MuonSettings
-    mask_share: float  # of the rate
     ramp_share: float  # of the budget, over which the rate rises from zero
     decay_share: float  # and over which it falls to zero
     weights: Weights

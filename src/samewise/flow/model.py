@@ -182,7 +182,7 @@ class Flow(Trained[Funs | Variational]):
             }
             for mask in self.masks()
         ]
-        return facts | {"specific_dimension": int(self.network.squeeze.mask.count_nonzero()), "levels": levels}
+        return facts | {"specific_dimension": self.network.squeeze.dimension, "levels": levels}
 
     def masks(self) -> list[Tensor]:
         """M as (channel, height, width), for each level that has latents, from fine to coarse."""

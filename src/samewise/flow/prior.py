@@ -55,6 +55,11 @@ class Squeeze(nn.Module):
         parts = (level.expand(shape).flatten() for level, shape in zip(self.levels, self.shapes, strict=True))
         return torch.cat(list(parts)).relu()
 
+    @property
+    def dimension(self) -> int:
+        """dim(z_sp)."""
+        return int(self.mask.count_nonzero())
+
     @torch.no_grad()
     def keep_in_range(self) -> None:
         for level in self.levels:

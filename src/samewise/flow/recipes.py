@@ -12,12 +12,8 @@ from samewise.training.options import FLOW_BASELINES, LARGEST_SIDE, SMALLEST_SID
 WIDTHS = 16, 32, 64, 128
 IMAGES_PER_CHANNEL = 10_000  # that a network needs to see, for each channel of its width
 ALWAYS_AFFORDABLE_SIDE = 64
-STAGES = (
-    (2, 1, 0.5),
-    (3, 2, 1.5),
-    (4, 4, 3),
-    (4, 4, 4),
-)  # steps, and the widths of couplings and U-Net, from fine to coarse
+# Steps, and the widths of couplings and U-Net, from fine to coarse.
+STAGES = (2, 1, 0.5), (3, 2, 1.5), (4, 4, 3), (4, 4, 4)
 TOP_SIDE = 4  # levels go on until a side would be shorter
 FINE_SIDE = 16  # the first level, and any at least this large, passes on only its local means
 
@@ -60,7 +56,6 @@ def default(size: Size, width: int, batch: int, options: Options) -> Settings:
         batch=batch,
         rate=0.012,
         muon=MuonSettings(gain=4, momentum=0.9, decay=0.01),
-        mask_share=1,
         ramp_share=0.02,
         decay_share=0.7,
         weights=Weights(

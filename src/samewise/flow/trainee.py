@@ -57,14 +57,12 @@ class FlowTrainee(Trainee[Pairs]):
             self.network.fit(*self.batches.read(rows, rng, own.symmetry))
         self.objective: FunsObjective | VariationalObjective
         if isinstance(self.network, Variational):
-            self.objective, mask = VariationalObjective(self._perceiver()), []
+            self.objective = VariationalObjective(self._perceiver())
         else:
             self.objective = FunsObjective(replace(own, architecture=description.config), self.network, labels)
-            mask = list(self.network.squeeze.parameters())
         self.objective.to(self.device)
         self.to(memory_format=torch.channels_last)
-        others = [weight for weight in self.parameters() if not any(weight is entry for entry in mask)]
-        self.optimiser = Adam(others, (0.9, 0.99), slower=[(mask, own.mask_share)], muon=own.muon)
+        self.optimiser = Adam(self.parameters(), (0.9, 0.99), muon=own.muon)
         self.average = Average(self.network, own.average_share, own.average_longest)
         self.best = Best(self.average.network, self.batches, self.held_out.rows, own.batch)
         self.model, self.validations = Flow(self.best.network, description), 0
@@ -99,7 +97,7 @@ class FlowTrainee(Trainee[Pairs]):
         if len(self.best.losses) and self.best.losses.median().isfinite():
             status["validation"] = round(float(self.best.losses.median()), 1)
         if isinstance(self.average.network, Funs):
-            status["specific_dimension"] = int(self.average.network.squeeze.mask.count_nonzero())
+            status["specific_dimension"] = self.average.network.squeeze.dimension
         return status
 
     def scores(self) -> Scores:
