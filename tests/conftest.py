@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from torchvision.models import vgg
 
 import samewise
 from samewise.data.write import write_image
+from samewise.generator import recipes
+from samewise.layers.adaptive import AdaptiveAugment
 from samewise.training.tensor_file import read_tensors
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -22,6 +25,11 @@ os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
 TINY = {"width": 4, "batch": 8, "device": "cpu"}
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
 
 
 def write_squares(folder, colours, count=24, size=(16, 16)):
@@ -48,6 +56,18 @@ def write_pairs(folder, count, futures=1, seed=0):
             target = 300 + 10 * level + 2 * rng.standard_normal((16, 16, 1))
             write_image(folder / f"target/{number}/{future}", target.astype(np.float32))
     return folder
+
+
+def small_paper(*arguments, paper=recipes.paper):
+    settings = paper(*arguments)
+    return replace(settings, architecture=replace(settings.architecture, latent=16, candidates=8, style_width=16))
+
+
+def augment_strongly(patch):
+    """Any score counts as overfitting, so that augmentation is soon at work and its state matters."""
+    observe, adjust = AdaptiveAugment.observe, AdaptiveAugment.adjust
+    patch.setattr(AdaptiveAugment, "observe", lambda self, scores: observe(self, torch.ones_like(scores)))
+    patch.setattr(AdaptiveAugment, "adjust", lambda self, _: adjust(self, 2000))
 
 
 def log_of(run):

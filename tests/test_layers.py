@@ -6,12 +6,17 @@ import torch
 import torch.nn.functional as F
 
 from samewise.layers.adaptive import STEPS_PER_ADJUSTMENT, AdaptiveAugment
-from samewise.layers.augment import augment
+from samewise.layers.augment import augment, draw_transforms
 from samewise.layers.modulated import ModulatedConv
 from samewise.layers.resample import blur, conv_down, conv_up, double
 from samewise.layers.warp import warp_smoothly
 
 FAMILIES = ["blit", "geometry", "colour"]
+
+
+def augmented(images, family, probability):
+    drawn = draw_transforms(images.shape, [family], probability, np.random.default_rng(0))
+    return augment(images, {name: torch.from_numpy(matrices).float() for name, matrices in drawn.items()})
 
 
 def test_scaling_activations_equals_a_demodulated_weight_per_sample():
@@ -46,27 +51,35 @@ def test_a_smooth_warp_by_whole_pixels_loses_nothing():
 
 def test_geometry_keeps_a_flat_image_flat_to_its_border():
     flat = torch.full((8, 1, 16, 20), 0.5)
-    torch.testing.assert_close(augment(flat, ["geometry"], 1, np.random.default_rng(0)), flat, atol=1e-4, rtol=0)
+    torch.testing.assert_close(augmented(flat, "geometry", 1), flat, atol=1e-4, rtol=0)
 
 
 def test_blits_only_move_pixels():
     images = torch.randn(8, 1, 16, 21)
-    moved = augment(images, ["blit"], 1, np.random.default_rng(0))
+    moved = augmented(images, "blit", 1)
     assert not torch.equal(moved, images)
     assert all(torch.isin(after, before).all() for after, before in zip(moved, images, strict=True))
 
 
 def test_colour_changes_keep_grey_grey_and_treat_one_channel_alike():
     grey = torch.randn(8, 1, 4, 4)
-    one, three = (augment(x, ["colour"], 1, np.random.default_rng(0)) for x in (grey, grey.repeat(1, 3, 1, 1)))
+    one, three = (augmented(x, "colour", 1) for x in (grey, grey.repeat(1, 3, 1, 1)))
     assert not torch.allclose(one, grey)
     torch.testing.assert_close(three, one.expand_as(three))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_transforming_a_whole_batch_as_a_gpu_does_gives_the_same_images(family, monkeypatch):
+    images = torch.randn(16, 3, 16, 20)
+    some = augmented(images, family, 0.2)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    torch.testing.assert_close(augmented(images, family, 0.2), some)
 
 
 def test_the_probability_decides_how_many_images_change():
     images = torch.randn(400, 3, 4, 4)
     for probability in 0, 0.2:
-        same = (augment(images, ["colour"], probability, np.random.default_rng(0)) == images).flatten(1).all(1)
+        same = (augmented(images, "colour", probability) == images).flatten(1).all(1)
         # Five transforms, of which the luma flip does nothing half the time.
         assert same.float().mean().item() == pytest.approx((1 - probability) ** 4 * (1 - probability / 2), abs=0.06)
 
@@ -78,7 +91,7 @@ def test_a_gradient_penalty_differentiates_through_every_augmentation(family, ch
 
     def penalty(weight):
         x = images.clone().requires_grad_()
-        score = (augment(x, [family], 1, np.random.default_rng(0)) * weight).sum()
+        score = (augmented(x, family, 1) * weight).sum()
         return torch.autograd.grad(score, x, create_graph=True)[0].square().sum()
 
     weight = torch.randn_like(images).requires_grad_()
@@ -94,4 +107,5 @@ def test_the_strength_follows_overfitting_between_zero_and_its_limit():
     for sign, end in (1, 0.5), (-1, 0):
         for _ in range(20 * STEPS_PER_ADJUSTMENT):
             controller.observe(torch.full((8,), float(sign)))
+            controller.adjust(8)
         assert controller.probability == end

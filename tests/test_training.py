@@ -3,12 +3,11 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, assert_same_run, log_of, write_squares
+from conftest import TINY, assert_same_run, augment_strongly, log_of, small_paper, write_squares
 from PIL import Image
 
 import samewise
@@ -16,17 +15,11 @@ from samewise import SamewiseError
 from samewise.generator import recipes
 from samewise.generator.adversarial import Adversarial
 from samewise.generator.trainee import GeneratorTrainee
-from samewise.layers.adaptive import AdaptiveAugment
 from samewise.training import budget, loop
 from samewise.training.optimiser import Adam
 from samewise.training.options import Options
 from samewise.training.run import Run
 from samewise.training.tensor_file import read_tensors
-
-
-def small_paper(*arguments, paper=recipes.paper):
-    settings = paper(*arguments)
-    return replace(settings, architecture=replace(settings.architecture, latent=16, candidates=8, style_width=16))
 
 
 def before_each_step(patch, action):
@@ -77,9 +70,7 @@ def test_the_seed_decides_the_result_and_torchs_own_generator_is_left_alone(squa
 
 @pytest.mark.parametrize("recipe", ["default", "paper", "plain+tgan", "default+cogan"])
 def test_a_run_stopped_in_every_phase_ends_as_an_unbroken_one(squares, tmp_path, monkeypatch, recipe):
-    # Any score counts as overfitting, so that augmentation is at work and its state matters.
-    observe = AdaptiveAugment.observe
-    monkeypatch.setattr(AdaptiveAugment, "observe", lambda self, scores: observe(self, torch.ones(2000)))
+    augment_strongly(monkeypatch)
     monkeypatch.setattr(recipes, "paper", small_paper)
     options = {"images": 400, "recipe": recipe, **TINY}
     samewise.train("generator", squares, tmp_path / "unbroken", **options)
@@ -173,7 +164,9 @@ def test_a_non_finite_loss_or_gradient_changes_nothing(loss):
 
 def poison_scores(patch, is_time):
     score = Adversarial._score
-    patch.setattr(Adversarial, "_score", lambda *call: score(*call) * (torch.nan if is_time(call[-1]) else 1))
+    steps = []
+    before_each_step(patch, steps.append)
+    patch.setattr(Adversarial, "_score", lambda *call: score(*call) * (torch.nan if is_time(steps[-1]) else 1))
 
 
 def test_a_few_non_finite_steps_are_skipped(squares, tmp_path, monkeypatch):
@@ -208,27 +201,3 @@ def test_minutes_cover_start_ups_and_all_sittings_and_schedules_still_run_from_0
     assert 60 - budget.SECONDS_TO_FINISH - 0.5 <= position.seconds <= 60 - budget.SECONDS_TO_FINISH
     assert seen[0] == 0
     assert 0 < np.diff([*seen, 1]).min() <= np.diff([*seen, 1]).max() < 0.02
-
-
-@pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_steps_never_read_from_the_device(squares, tmp_path, monkeypatch, recipe):
-    """Only the augmentation's controller does, once in many steps."""
-    reads, step = [], GeneratorTrainee.step
-
-    class Watch(torch.overrides.TorchFunctionMode):
-        def __torch_function__(self, function, types, arguments=(), options=None):
-            if function.__name__ in ("item", "tolist", "numpy", "cpu", "nonzero", "__bool__", "__float__", "__int__"):
-                reads.append(function.__name__)
-            return function(*arguments, **(options or {}))
-
-    def watched(self, now):
-        if now.number not in (2, 12, 16):
-            return step(self, now)
-        self.adversarial.augment.probability = 0.5
-        with Watch():
-            return step(self, now)
-
-    monkeypatch.setattr(GeneratorTrainee, "step", watched)
-    monkeypatch.setattr(recipes, "paper", small_paper)
-    samewise.train("generator", squares, tmp_path, images=240, recipe=recipe, **TINY)
-    assert reads == []

@@ -2,11 +2,11 @@ import pytest
 import torch
 
 from samewise.translator.blocks import Block, Stem
-from samewise.translator.local_rule import LocalRule, imitation_errors
+from samewise.translator.local_rule import SYMMETRIES, LocalRule, imitation_errors
 
 
 def imitate(rule, images, symmetry):
-    return rule(images, torch.tensor([0]), torch.tensor([1]), torch.ones(1, 4), symmetry)
+    return rule(images, torch.tensor([0]), torch.tensor([1]), torch.ones(1, 4), torch.from_numpy(SYMMETRIES[symmetry]))
 
 
 def test_a_stem_amplifies_differences_between_neighbours_and_not_brightness():

@@ -4,11 +4,10 @@ import signal
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, assert_same_run, log_of, write_squares
+from conftest import TINY, assert_same_run, augment_strongly, log_of, write_squares
 
 import samewise
 from samewise import SamewiseError
-from samewise.layers.adaptive import AdaptiveAugment
 from samewise.translator import recipes
 from samewise.translator.network import Network
 from samewise.translator.trainee import TranslatorTrainee
@@ -36,8 +35,7 @@ def test_it_learns_to_translate_images_unlike_those_it_saw(translator):
 
 @pytest.mark.parametrize("recipe", ["default", "stargan"])
 def test_a_run_stopped_in_every_stage_ends_as_an_unbroken_one(squares, tmp_path, monkeypatch, recipe):
-    observe = AdaptiveAugment.observe
-    monkeypatch.setattr(AdaptiveAugment, "observe", lambda self, scores: observe(self, torch.ones(2000)))
+    augment_strongly(monkeypatch)
     options = {"images": 480, "recipe": recipe, **TINY}
     samewise.train("translator", squares, tmp_path / "unbroken", **options)
     assert log_of(tmp_path / "unbroken")[-1]["augmentation"] > 0.05

@@ -16,8 +16,8 @@ from samewise.flow.config import Architecture
 from samewise.flow.decoder import POOLED_SIDE, pooled
 from samewise.flow.unet import Ascent, Conv, Descent, Standardise, zeroed
 from samewise.layers.vgg import imagenet_input
-from samewise.training.optimiser import Losses
-from samewise.training.trainee import Step
+from samewise.training.optimiser import Losses, Scalar
+from samewise.training.runner import Normal
 
 LATENTS = {"cvae": 128, "punet": 16, "vunet": 8}  # channels at each site
 PERCEIVED_SHARE = 8  # one image in this many goes through VGG, which costs several times the rest
@@ -111,8 +111,8 @@ class VariationalObjective(nn.Module):
         super().__init__()
         self.perceive, self.log_deviation = perceive, nn.Parameter(torch.tensor(-1.0))
 
-    def forward(self, network: Variational, conditions: Tensor, targets: Tensor, step: Step) -> Losses:
-        noise = step.normal(len(targets), network.noise_size)
+    def forward(self, network: Variational, conditions: Tensor, targets: Tensor, normal: Normal, _: Scalar) -> Losses:
+        noise = normal(len(targets), network.noise_size)
         images, divergence = network.decode(network.prepare(conditions), targets, noise)
         losses = {"pixels": self._surprise(images, targets).mean(), "divergence": divergence.mean()}
         if self.perceive:

@@ -10,7 +10,6 @@ from torch import Tensor
 from samewise.data.pairs import Pairs, Rows
 from samewise.data.pixel_format import WHITE, PixelFormat
 from samewise.errors import SamewiseError
-from samewise.layers.upload import upload
 from samewise.training.options import Symmetry
 
 FLOAT_LEVELS = 2**16  # floats get the noise of 16 bits, since a flat region would otherwise have no finite density
@@ -44,6 +43,10 @@ class Batches:
         self.pairs, self.target, self.condition, self.device = pairs, target, condition, device
 
     def read(self, rows: Rows, rng: np.random.Generator, symmetry: Symmetry = ()) -> tuple[Tensor, Tensor]:
+        conditions, targets = (torch.from_numpy(side).to(self.device) for side in self.arrays(rows, rng, symmetry))
+        return conditions, targets
+
+    def arrays(self, rows: Rows, rng: np.random.Generator, symmetry: Symmetry) -> tuple[np.ndarray, np.ndarray]:
         """Conditions and targets."""
         images, channels = self.target.normalise(self.pairs.targets.pixels[rows[:, 1]]), self.target.channels
         level = 2 / FLOAT_LEVELS if self.target.dtype == "float32" else 1 / self.target.half_range
@@ -52,5 +55,5 @@ class Batches:
             images = np.concatenate([images, self.condition.normalise(self.pairs.conditions.pixels[rows[:, 0]])], 3)
         if symmetry:
             images = np.stack([transformed(image, symmetry, rng) for image in images])
-        both = upload(np.ascontiguousarray(images.transpose(0, 3, 1, 2)), self.device)
-        return both[:, channels:] if self.condition else upload(rows[:, 0].copy(), self.device), both[:, :channels]
+        both = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
+        return both[:, channels:] if self.condition else rows[:, 0].copy(), both[:, :channels]

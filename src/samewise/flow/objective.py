@@ -3,15 +3,14 @@
 import math
 from dataclasses import replace
 
-import numpy as np
 from torch import Tensor, nn
 
 from samewise.flow.config import Settings
 from samewise.flow.decoder import Decoder, surprise
 from samewise.flow.network import Funs
 from samewise.flow.prior import ImageEncoder, drawn
-from samewise.training.optimiser import Losses
-from samewise.training.trainee import Step
+from samewise.training.optimiser import Losses, Scalar
+from samewise.training.runner import Normal
 
 LABEL_SHARE = 0.2  # of the weights that close the mask
 DECODED_SHARE = 4  # one condition in this many goes through the decoder
@@ -35,10 +34,9 @@ class FunsObjective(nn.Module):
             self.weights = replace(own, recons=own.recons * math.prod(config.size), squeeze=squeeze, entropy=spread)
         self.decoder = Decoder(config, labels, channels, widths) if self.weights.recons else None
 
-    def forward(self, network: Funs, conditions: Tensor, targets: Tensor, step: Step) -> Losses:
+    def forward(self, network: Funs, conditions: Tensor, targets: Tensor, normal: Normal, ramp: Scalar) -> Losses:
+        """`ramp` is the share of their weights that the mask's losses have reached."""
         weights, mask, prior = self.weights, network.squeeze.mask, network.prepare(conditions)
-        # An entry that closed before the encoder had learnt anything would be lost for good.
-        ramp = float(np.interp(step.progress, weights.ramp, (0, 1)))
         losses = {
             "flow": -network.log_likelihood(prior, targets).mean(),
             "squeeze": ramp * weights.squeeze * mask.sum(),
@@ -46,7 +44,7 @@ class FunsObjective(nn.Module):
         }
         if self.decoder:
             count = len(conditions) // DECODED_SHARE
-            latents, wanted = mask * drawn(prior[:count], step.normal(count, len(mask))), conditions[:count]
+            latents, wanted = mask * drawn(prior[:count], normal(count, len(mask))), conditions[:count]
             if isinstance(network.encoder, ImageEncoder):
                 wanted = network.encoder.standardise(wanted)
             losses["recons"] = weights.recons * surprise(self.decoder(network.flow.split(latents)), wanted).mean()

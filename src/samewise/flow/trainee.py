@@ -25,9 +25,10 @@ from samewise.flow.objective import FunsObjective
 from samewise.flow.validation import Best
 from samewise.layers.vgg import Vgg16, find_vgg
 from samewise.training.averaging import Average
-from samewise.training.optimiser import Adam, Losses
+from samewise.training.optimiser import Adam, Losses, Scalar
 from samewise.training.options import Device, Options, Size, validated
 from samewise.training.run import Run
+from samewise.training.runner import Normal
 from samewise.training.trainee import Scores, Step, Trainee
 
 VALIDATIONS = 50  # in a run
@@ -79,14 +80,20 @@ class FlowTrainee(Trainee[Pairs]):
         if int(step.progress * VALIDATIONS) >= self.validations and step.number:
             self.validations = int(step.progress * VALIDATIONS) + 1
             self.best.consider(self.average.network, self.objective, step.progress)
-        conditions, targets = self.batches.read(self.training_pairs.draw(own.batch, step.rng), step.rng, own.symmetry)
-        with self.autocast():
-            losses = self.objective(self.network, conditions, targets, step)
+        pairs = self.batches.arrays(self.training_pairs.draw(own.batch, step.rng), step.rng, own.symmetry)
+        # An entry of the mask that closed before the encoder had learnt anything would be lost for good.
+        ramp = np.interp(step.progress, own.weights.ramp, (0, 1))
         share = np.interp(step.progress, (0, own.ramp_share, 1 - own.decay_share, 1), (0.05, 1, 1, 0))
-        losses = self.optimiser.descend(losses, own.rate * float(share))
+        losses = step.run(self._learn, step.normal, *pairs, float(ramp), own.rate * float(share))
+        self.average.update(own.batch, step.images + own.batch)
+        return losses
+
+    def _learn(self, normal: Normal, conditions: Tensor, targets: Tensor, ramp: Scalar, rate: Scalar) -> Losses:
+        with self.autocast():
+            losses = self.objective(self.network, conditions, targets, normal, ramp)
+        losses = self.optimiser.descend(losses, rate)
         if isinstance(self.network, Funs):
             self.network.squeeze.keep_in_range()
-        self.average.update(own.batch, step.images + own.batch)
         return losses
 
     def finish(self) -> None:

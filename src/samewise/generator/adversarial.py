@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from lightning_fabric import Fabric
@@ -12,10 +13,12 @@ from samewise.generator.config import AdversarialSettings
 from samewise.generator.discriminator import GROUP, Discriminator
 from samewise.generator.network import Network
 from samewise.generator.synthesis import Styles
-from samewise.generator.warm_start import WarmStart
+from samewise.generator.warm_start import Sparsity, WarmStart
 from samewise.layers.adaptive import AdaptiveAugment
+from samewise.layers.augment import Transforms, augment
 from samewise.layers.edges import edge_mismatch
-from samewise.training.optimiser import Adam, Losses
+from samewise.training.optimiser import Adam, Losses, Scalar
+from samewise.training.runner import Normal
 from samewise.training.trainee import Step
 
 R1_EVERY, PATH_LENGTH_EVERY = 16, 4
@@ -53,7 +56,7 @@ class Adversarial(nn.Module):
         self.discriminator_optimiser = Adam(self.discriminator.parameters(), (0.0, 0.99**self.discriminator_share))
         self.generator_optimiser = Adam(network.parameters(), (0.0, 0.99**self.generator_share))
 
-    def step(self, network: Network, warm: WarmStart | None, step: Step, progress: float, sparsity: Tensor) -> Losses:
+    def step(self, network: Network, warm: WarmStart | None, step: Step, progress: float, sparsity: Sparsity) -> Losses:
         settings = self.settings
         decay = min((1 - progress) / settings.decay_share, 1) if settings.decay_share else 1
         ramp = min(progress / settings.ramp_share, 1) if settings.ramp_share else 1
@@ -61,50 +64,70 @@ class Adversarial(nn.Module):
         generator_rate = settings.generator_rate * self.generator_share * decay * ramp
 
         real, domains = step.draw(self.images, settings.batch, GROUP if settings.same_domain_groups else 1)
-        with torch.set_grad_enabled(settings.reuse_fakes):
-            fake, terms = self._generate(network, warm, real, domains, step)
-        real_scores, fake_scores = self._score(torch.cat([real, fake.detach()]), domains.repeat(2), step).chunk(2)
-        self.augment.observe(real_scores[:, 0])
-        loss = _by_head(network, F.softplus(-real_scores)).mean() + _by_head(network, F.softplus(fake_scores)).mean()
-        losses = self.discriminator_optimiser.descend({"discriminator": loss}, discriminator_rate)
+        layers = 2 * len(network.architecture.levels)
+        crossovers = np.where(step.rng.random(3) < settings.style_mixing, step.rng.integers(1, layers, 3), layers)
+        transforms = [self.augment.draw((count * len(real), *real.shape[1:]), step.rng) for count in (2, 1)]
+        drawn = real, domains, crossovers[:2], transforms, (discriminator_rate, generator_rate)
+        losses = step.run(self._play, network, warm, sparsity, step.normal, *drawn)
         if step.number % R1_EVERY == 0:
-            loss = self._r1(network, real, domains, step)
-            losses |= self.discriminator_optimiser.descend({"r1": loss}, discriminator_rate)
-
-        if not settings.reuse_fakes:
-            fake, terms = self._generate(network, warm, real, domains, step)
-        loss = _by_head(network, F.softplus(-self._score(fake, domains, step))).mean()
-        losses |= self.generator_optimiser.descend({"generator": loss, "sparsity": sparsity, **terms}, generator_rate)
+            drawn_anew = self.augment.draw(real.shape, step.rng)
+            losses |= step.run(self._r1, network, real, domains, drawn_anew, discriminator_rate)
         if settings.path_length and step.number % PATH_LENGTH_EVERY == 0:
-            loss = self._path_length(network, domains[: settings.batch // 2], step)
-            losses |= self.generator_optimiser.descend({"path_length": loss}, generator_rate)
+            half = domains[: settings.batch // 2]
+            losses |= step.run(self._path_length, network, step.normal, half, crossovers[2:], generator_rate)
+        self.augment.adjust(settings.batch)
         return losses
 
-    def _score(self, images: Tensor, domains: Tensor, step: Step) -> Tensor:
-        images = self.augment(images, step.rng)
+    def _play(
+        self,
+        network: Network,
+        warm: WarmStart | None,
+        sparsity: Sparsity,
+        normal: Normal,
+        real: Tensor,
+        domains: Tensor,
+        crossovers: Tensor,
+        transforms: list[Transforms],
+        rates: tuple[Scalar, Scalar],
+    ) -> Losses:
+        """The discriminator's turn, then the generator's. The last three arguments have an entry for each."""
+        with torch.set_grad_enabled(self.settings.reuse_fakes):
+            fake, terms = self._generate(network, warm, real, domains, crossovers[0], normal)
+        both = torch.cat([real, fake.detach()])
+        real_scores, fake_scores = self._score(both, domains.repeat(2), transforms[0]).chunk(2)
+        self.augment.observe(real_scores[:, 0])
+        loss = _by_head(network, F.softplus(-real_scores)).mean() + _by_head(network, F.softplus(fake_scores)).mean()
+        losses = self.discriminator_optimiser.descend({"discriminator": loss}, rates[0])
+
+        if not self.settings.reuse_fakes:
+            fake, terms = self._generate(network, warm, real, domains, crossovers[1], normal)
+        loss = _by_head(network, F.softplus(-self._score(fake, domains, transforms[1]))).mean()
+        return losses | self.generator_optimiser.descend({"generator": loss, "sparsity": sparsity(), **terms}, rates[1])
+
+    def _score(self, images: Tensor, domains: Tensor, transforms: Transforms) -> Tensor:
+        images = augment(images, transforms)
         with self.autocast():
             return self.discriminator(images, domains)
 
-    def _styles(self, network: Network, eps: Tensor, domains: Tensor, step: Step) -> Styles:
+    def _styles(self, network: Network, eps: Tensor, domains: Tensor, crossover: Tensor, normal: Normal) -> Styles:
         styles = network.styles(eps, domains)
-        if step.rng.random() >= self.settings.style_mixing:
+        if not self.settings.style_mixing:
             return styles
-        other = network.styles(network.eps(step.normal(len(eps), network.eps_randomness)), domains)
-        return styles.mixed(other, int(step.rng.integers(1, len(styles.layers))))
+        return styles.mixed(network.styles(network.eps(normal(len(eps), network.eps_randomness)), domains), crossover)
 
     def _generate(
-        self, network: Network, warm: WarmStart | None, real: Tensor, domains: Tensor, step: Step
+        self, network: Network, warm: WarmStart | None, real: Tensor, domains: Tensor, crossover: Tensor, normal: Normal
     ) -> tuple[Tensor, Losses]:
         """Fakes of `domains`, and the generator's terms that need no discriminator."""
         settings, batch, terms = self.settings, len(real), {}
-        eps = network.eps(step.normal(batch, network.eps_randomness))
-        noise = step.normal(batch, network.noise_randomness)
+        eps = network.eps(normal(batch, network.eps_randomness))
+        noise = normal(batch, network.noise_randomness)
         if settings.edges:  # neighbouring groups are in different domains, so sharing randomness makes them tuples
             eps, noise = _paired(eps), _paired(noise)
         if warm:  # half the real images ride along in the same pass
-            eps = torch.cat([eps, warm.encode(real[::2], step)])
+            eps = torch.cat([eps, warm.encode(real[::2], normal)])
             domains, noise = torch.cat([domains, domains[::2]]), torch.cat([noise, noise[::2]])
-        styles = self._styles(network, eps, domains, step)
+        styles = self._styles(network, eps, domains, crossover, normal)
         with self.autocast():
             fake, decoded = network.render(styles, noise).tensor_split([batch])
         if settings.clip:
@@ -117,22 +140,26 @@ class Adversarial(nn.Module):
             terms["edges"] = settings.edges * (edge_mismatch(first, second) / 1e-3).log1p().mean()
         return fake, terms
 
-    def _r1(self, network: Network, real: Tensor, domains: Tensor, step: Step) -> Tensor:
+    def _r1(self, network: Network, real: Tensor, domains: Tensor, transforms: Transforms, rate: Scalar) -> Losses:
         """Penalises the discriminator's slope at real images. Like the path length, it runs in float32."""
         real = real.detach().requires_grad_()
-        scores = _by_head(network, self.discriminator(self.augment(real, step.rng), domains))
+        scores = _by_head(network, self.discriminator(augment(real, transforms), domains))
         (slope,) = torch.autograd.grad(scores.sum(), real, create_graph=True)
-        return R1_EVERY * self.settings.r1_gamma / 2 * slope.square().sum() / len(real)
+        loss = R1_EVERY * self.settings.r1_gamma / 2 * slope.square().sum() / len(real)
+        return self.discriminator_optimiser.descend({"r1": loss}, rate)
 
-    def _path_length(self, network: Network, domains: Tensor, step: Step) -> Tensor:
+    def _path_length(
+        self, network: Network, normal: Normal, domains: Tensor, crossover: Tensor, rate: Scalar
+    ) -> Losses:
         """Asks that a step in style space changes the image by the same amount everywhere."""
-        styles = self._styles(network, network.eps(step.normal(len(domains), network.eps_randomness)), domains, step)
+        eps = network.eps(normal(len(domains), network.eps_randomness))
+        styles = self._styles(network, eps, domains, crossover, normal)
         layers = torch.stack(styles.layers)
-        noise = step.normal(len(domains), network.noise_randomness)
-        images = network.render(styles._replace(layers=list(layers)), noise)
-        direction = step.normal(*images.shape) / math.sqrt(images.shape[2] * images.shape[3])
+        images = network.render(styles._replace(layers=list(layers)), normal(len(domains), network.noise_randomness))
+        direction = normal(*images.shape) / math.sqrt(images.shape[2] * images.shape[3])
         (slopes,) = torch.autograd.grad((images * direction).sum(), layers, create_graph=True)
         lengths = slopes.square().sum(2).mean(0).sqrt()
         mean = self.mean_path_length.lerp(lengths.detach().mean(), 0.01)
         self.mean_path_length.copy_(torch.where(mean.isfinite(), mean, self.mean_path_length))
-        return PATH_LENGTH_EVERY * self.settings.path_length * (lengths - mean).square().mean()
+        loss = PATH_LENGTH_EVERY * self.settings.path_length * (lengths - mean).square().mean()
+        return self.generator_optimiser.descend({"path_length": loss}, rate)

@@ -23,8 +23,10 @@ class Styles(NamedTuple):
         layers = [middle.lerp(style, psi) for middle, style in zip(centre.layers, self.layers, strict=True)]
         return self._replace(start=centre.start.lerp(self.start, psi), layers=layers)
 
-    def mixed(self, other: "Styles", crossover: int) -> "Styles":
-        return self._replace(layers=self.layers[:crossover] + other.layers[crossover:])
+    def mixed(self, other: "Styles", crossover: Tensor) -> "Styles":
+        """The layers from `crossover` on come from `other`."""
+        both = enumerate(zip(self.layers, other.layers, strict=True))
+        return self._replace(layers=[torch.where(number < crossover, *styles) for number, styles in both])
 
 
 class PerDomain(nn.ModuleList):

@@ -44,7 +44,7 @@ class GeneratorTrainee(Trainee[ImageSet]):
         self.average = Average(self.network, self.settings.average_share, self.settings.average_longest)
         self.warm_share = warm_start.share if warm_start else 0
         self.adversarial = Adversarial(self.settings.adversarial, self.network, images, fabric)
-        self.prior_is_fitted = False
+        self.prior_is_fitted, self.is_replayable = False, architecture.method != "cogan"
         domains = tuple(domain.name for domain in summary.domains)
         self.model = Generator(self.average.network, Description("generator", architecture, domains, summary.format))
         self.running_scores = RunningScores(images)
@@ -58,9 +58,7 @@ class GeneratorTrainee(Trainee[ImageSet]):
         return phase.settings.batch
 
     def step(self, step: Step) -> Losses:
-        latent, label = self.network.latent, self.network.mapping.label
-        penalty = latent.penalty(self.settings.spared_entries) if latent else torch.zeros((), device=self.device)
-        sparsity = self.settings.sparsity * penalty
+        label, sparsity = self.network.mapping.label, self._sparsity
         if label and self.settings.architecture.method == "tgan":
             label.strength.fill_(np.interp(step.progress / (self.warm_share or 1), TRANSITION, (0, 1)))
         if self.warm_start and step.progress < self.warm_share:
@@ -74,6 +72,11 @@ class GeneratorTrainee(Trainee[ImageSet]):
         batch = self.batch(step.progress)
         self.average.update(batch, step.images + batch)
         return losses
+
+    def _sparsity(self) -> Tensor:
+        if not self.network.latent:
+            return torch.zeros((), device=self.device)
+        return self.settings.sparsity * self.network.latent.penalty(self.settings.spared_entries)
 
     def status(self) -> dict[str, float]:
         latent = self.average.network.latent

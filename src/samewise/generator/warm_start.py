@@ -1,5 +1,7 @@
 """The first phase: the generator learns as the decoder of a variational autoencoder, which cannot collapse."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -13,8 +15,11 @@ from samewise.generator.network import Network
 from samewise.layers.edges import edge_mismatch
 from samewise.layers.modulated import ToImage
 from samewise.layers.pixel_error import pixel_error
-from samewise.training.optimiser import Adam, Losses
+from samewise.training.optimiser import Adam, Losses, Scalar
+from samewise.training.runner import Normal
 from samewise.training.trainee import Step
+
+Sparsity = Callable[[], Tensor]  # the mask's cost
 
 NATS = 0.01  # the scale of the evidence bound beside the other terms
 RAMP_STEPS = 30
@@ -47,29 +52,44 @@ class WarmStart(nn.Module):
         shape = len(images.summary.domains), network.architecture.latent
         self.register_buffer("domain_means", torch.zeros(shape, device=fabric.device))
 
-    def step(self, network: Network, step: Step, progress: float, sparsity: Tensor) -> Losses:
+    def step(self, network: Network, step: Step, progress: float, sparsity: Sparsity) -> Losses:
         settings, domain_count = self.settings, len(self.domain_means)
         real, domains = step.draw(self.images, settings.batch)
         # A quarter of the codes are also decoded in another domain, where their edges should stay in place.
         twins = settings.batch // 4
-        others = (domains[:twins] + step.upload(step.rng.integers(1, domain_count, twins))) % domain_count
+        others = (domains[:twins] + step.rng.integers(1, domain_count, twins)) % domain_count
+        price = NATS * min((step.number + 1) / DIVERGENCE_RAMP_STEPS, 1)
+        rate = settings.rate * min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
+        return step.run(self._learn, network, sparsity, step.normal, real, domains, others, price, rate)
+
+    def _learn(
+        self,
+        network: Network,
+        sparsity: Sparsity,
+        normal: Normal,
+        real: Tensor,
+        domains: Tensor,
+        others: Tensor,
+        divergence_price: Scalar,
+        rate: Scalar,
+    ) -> Losses:
+        settings, twins = self.settings, len(others)
         mean, log_deviation = self._posterior(real)
-        eps = mean + log_deviation.exp() * step.normal(*mean.shape)
+        eps = mean + log_deviation.exp() * normal(*mean.shape)
         styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([domains, others]))
-        noise = step.normal(settings.batch, network.noise_randomness)
+        noise = normal(settings.batch, network.noise_randomness)
         with self.autocast():
             images = network.render(styles, torch.cat([noise, noise[:twins]]))
         decoded, crossed = images.split([settings.batch, twins])
         divergence = (mean.square() + (2 * log_deviation).exp() - 1) / 2 - log_deviation
         losses = {
             "reconstruction": NATS * settings.reconstruction * pixel_error(decoded, real).square().mean(),
-            "divergence": NATS * min((step.number + 1) / DIVERGENCE_RAMP_STEPS, 1) * divergence.sum(1).mean(),
+            "divergence": divergence_price * divergence.sum(1).mean(),
             "leak": NATS * settings.leak * self._leak(mean, domains),
             "warm_edges": settings.edges * edge_mismatch(crossed.clamp(-1, 1), decoded[:twins].clamp(-1, 1)).mean(),
-            "sparsity": sparsity,
+            "sparsity": sparsity(),
         }
-        schedule = min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
-        return self.optimiser.descend(losses, settings.rate * schedule)
+        return self.optimiser.descend(losses, rate)
 
     def _posterior(self, real: Tensor) -> tuple[Tensor, Tensor]:
         with self.autocast():
@@ -92,7 +112,8 @@ class WarmStart(nn.Module):
         assert network.prior is not None
         batch = self.settings.batch
         batches = range(min(CODES_TO_FIT, step.images // 2) // batch + 1)
-        posteriors = [self._posterior(step.draw(self.images, batch)[0]) for _ in batches]
+        drawn = (torch.from_numpy(step.draw(self.images, batch)[0]) for _ in batches)
+        posteriors = [self._posterior(real.to(self.domain_means.device)) for real in drawn]
         mean, log_deviation = (
             torch.cat(parts)[:, network.architecture.candidates :] for parts in zip(*posteriors, strict=True)
         )
@@ -100,9 +121,9 @@ class WarmStart(nn.Module):
         network.prior.fit(mean, (2 * log_deviation).exp(), distinct)
 
     @torch.no_grad()
-    def encode(self, real: Tensor, step: Step) -> Tensor:
+    def encode(self, real: Tensor, normal: Normal) -> Tensor:
         mean, log_deviation = self._posterior(real)
-        return mean + log_deviation.exp() * step.normal(*mean.shape)
+        return mean + log_deviation.exp() * normal(*mean.shape)
 
     def anchor(self, decoded: Tensor, real: Tensor) -> Tensor:
         """Keeps each code on its image's layout, so rare kinds are not dropped. Fine detail is left free."""

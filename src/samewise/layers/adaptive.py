@@ -1,12 +1,12 @@
 """The controller that sets how often augmentations apply (Karras et al., 2020, section 3)."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from samewise.layers.augment import Family, augment
+from samewise.layers.augment import Family, Floats, draw_transforms
 
 STEPS_PER_ADJUSTMENT = 16  # each adjustment waits for the device
 
@@ -25,14 +25,17 @@ class AdaptiveAugment(nn.Module):
         self.probability, self.steps = 0.0, 0
         self.register_buffer("signs", torch.zeros(()))
 
-    def forward(self, images: Tensor, rng: Generator) -> Tensor:
-        return augment(images, self.families, self.probability, rng)
+    def draw(self, shape: Sequence[int], rng: Generator) -> dict[str, Floats]:
+        return draw_transforms(shape, self.families, self.probability, rng)
 
     def observe(self, real_scores: Tensor) -> None:
         self.signs += real_scores.detach().float().nan_to_num().sign().mean()
+
+    def adjust(self, batch: int) -> None:
+        """Call it on the host, once for each `observe`."""
         self.steps += 1
         if self.steps == STEPS_PER_ADJUSTMENT:
-            change = self.steps * len(real_scores) / self.ramp_images
+            change = self.steps * batch / self.ramp_images
             overfitting = self.signs.item() / self.steps > self.target
             self.probability = min(max(self.probability + (change if overfitting else -change), 0.0), self.limit)
             self.signs.zero_()

@@ -1,10 +1,7 @@
-"""Adaptive discriminator augmentation (Karras et al., 2020, appendix B): pixel blits, geometry and colour.
-
-Transforms are drawn on the host, so images that draw none are left alone without waiting for the device.
-"""
+"""Adaptive discriminator augmentation (Karras et al., 2020, appendix B): pixel blits, geometry and colour."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import numpy as np
@@ -13,37 +10,34 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from samewise.layers.upload import upload
 from samewise.layers.warp import move_pixels, warp_smoothly
 
 Family = Literal["blit", "geometry", "colour"]
 Floats = NDArray[np.float64]
+Transforms = dict[str, Tensor]
 
 LUMA = np.array([1, 1, 1, 0]) / math.sqrt(3)
 ONTO_LUMA = np.outer(LUMA, LUMA)
 AROUND_LUMA = np.pad(np.cross(np.eye(3), LUMA[:3]), (0, 1))
 
 
-def augment(images: Tensor, families: Collection[Family], probability: float, rng: Generator) -> Tensor:
-    """Apply each transform of `families` to each float32 image with `probability`."""
-    if probability == 0:
-        return images
-    count, _, height, width = images.shape
-    if "blit" in families:
-        images = _apply(move_pixels, images, _blits(count, height, width, probability, rng))
-    if "geometry" in families:
-        images = _apply(warp_smoothly, images, _geometry(count, height, width, probability, rng))
-    if "colour" in families:
-        images = _apply(_recolour, images, _colours(count, probability, rng))
+def draw_transforms(shape: Sequence[int], families: Collection[Family], p: float, rng: Generator) -> dict[str, Floats]:
+    """A matrix for each family and each of a batch of `shape`. Each transform takes part with probability `p`."""
+    count, _, height, width = shape
+    draws = {"blit": _blits, "geometry": _geometry, "colour": _colours}
+    return {family: draw(count, height, width, p, rng) for family, draw in draws.items() if p and family in families}
+
+
+def augment(images: Tensor, transforms: Transforms) -> Tensor:
+    """Of float32 images. One that drew no transform stays exactly as it is."""
+    for family, matrices in transforms.items():
+        transform = {"blit": move_pixels, "geometry": warp_smoothly, "colour": _recolour}[family]
+        changed = (matrices != torch.eye(matrices.shape[1], device=matrices.device)).flatten(1).any(1)
+        if not images.is_cpu:  # finding those that change would wait for the device
+            images = torch.where(changed.view(-1, 1, 1, 1), transform(images, matrices), images)
+        elif len(index := changed.nonzero()[:, 0]):
+            images = images.index_copy(0, index, transform(images.index_select(0, index), matrices[index]))
     return images
-
-
-def _apply(transform: Callable[[Tensor, Tensor], Tensor], images: Tensor, matrices: Floats) -> Tensor:
-    changed = np.flatnonzero((matrices != np.eye(matrices.shape[1])).any((1, 2)))
-    if not len(changed):
-        return images
-    index, chosen = upload(changed, images.device), upload(matrices[changed].astype(np.float32), images.device)
-    return images.index_copy(0, index, transform(images.index_select(0, index), chosen))
 
 
 def _compose(rng: Generator, *steps: tuple[float, Floats]) -> Floats:
@@ -93,7 +87,7 @@ def _geometry(count: int, height: int, width: int, p: float, rng: Generator) -> 
     )
 
 
-def _colours(count: int, p: float, rng: Generator) -> Floats:
+def _colours(count: int, _height: int, _width: int, p: float, rng: Generator) -> Floats:
     contrast = 2 ** rng.normal(0, 0.5, count)
     hue = rng.uniform(-math.pi, math.pi, (count, 1, 1))
     saturation = 2 ** rng.normal(0, 1, (count, 1, 1))

@@ -1,5 +1,6 @@
 """VGG-16's features, and the input that networks trained on ImageNet expect."""
 
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -15,8 +16,13 @@ TAPS = 3, 8, 15, 22, 29  # the last activation of each block
 def imagenet_input(images: Tensor, size: tuple[int, ...], resizing: str) -> Tensor:
     """From -1 to 1, resized as Pillow would."""
     images = F.interpolate((images + 1) / 2, size, mode=resizing, antialias=True).clamp(0, 1)
-    mean, deviation = (images.new_tensor(values).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_DEVIATION))
+    mean, deviation = _imagenet_moments(images.device)
     return ((images - mean) / deviation).contiguous(memory_format=torch.channels_last)
+
+
+@cache
+def _imagenet_moments(device: torch.device) -> Tensor:
+    return torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION], device=device).view(2, 3, 1, 1)
 
 
 def find_vgg(local: Path | None) -> Weights:

@@ -9,7 +9,6 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import torch
 
 from samewise.errors import Interrupted, SamewiseError
 from samewise.progress import Progress, say
@@ -17,10 +16,11 @@ from samewise.training.budget import Budget, Position
 from samewise.training.monitor import FAILURES_TO_STOP, Monitor
 from samewise.training.options import Options
 from samewise.training.run import Run
+from samewise.training.runner import Replayer, Runner
 from samewise.training.tensor_file import read_description, read_tensors, write_tensors
 from samewise.training.trainee import Scores, Step, Trainee
 
-SECONDS_BETWEEN_LOOKS = 0.5  # only a look waits for the device
+SECONDS_BETWEEN_LOOKS = 0.5
 # Each happens after this share of the budget or this many seconds, whichever comes first.
 LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY = (0.01, 10), (0.05, 30), (0.1, 600)
 WRITING_SHARE = 0.1  # of the time, past which saves and previews wait for their seconds
@@ -46,7 +46,8 @@ class Timer:
 def fit(trainee: Trainee[Any], run: Run, options: Options, started: float) -> None:
     """Train from the run's saved state, if it has one, to the end of its budget."""
     position = _restore(trainee, run)
-    budget, monitor, device_rng = Budget(options, position, started), Monitor(), torch.Generator(trainee.device)
+    budget, monitor = Budget(options, position, started), Monitor()
+    runner = (Replayer if trainee.device.type == "cuda" and trainee.is_replayable else Runner)(trainee.device)
     log, save, preview, score = (
         Timer(*every, position) for every in (LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY, SCORE_EVERY)
     )
@@ -55,8 +56,9 @@ def fit(trainee: Trainee[Any], run: Run, options: Options, started: float) -> No
     with _deferred_signals() as signals, Progress("Training", position.progress) as display:
         while position.progress < 1:
             rng = np.random.default_rng([options.seed, position.steps])
-            device_rng.manual_seed(int(rng.integers(2**63)))
-            monitor.add(trainee.step(Step(position.steps, position.images, position.progress, rng, device_rng)))
+            runner.rng.manual_seed(int(rng.integers(2**63)))
+            step = Step(position.steps, position.images, position.progress, rng, runner.normal, runner)
+            monitor.add(trainee.step(step))
             budget.advance(trainee.batch(position.progress))
             if position.progress < 1 and not signals and time.monotonic() < last_look + SECONDS_BETWEEN_LOOKS:
                 continue

@@ -49,16 +49,17 @@ class Muon(nn.Module):
             self.register_buffer(name, alike[0].new_zeros(len(alike), *alike[0].shape))
 
     @torch.no_grad()
-    def step(self, rate: float, broken: Tensor) -> None:
+    def step(self, rate: float | Tensor, broken: Tensor) -> None:
         """Use up the gradients. A kernel that has none stays as it is, and so do all if `broken`."""
-        keep, decay = self.settings.momentum, self.settings.decay * ~broken
+        keep, length = self.settings.momentum, rate * self.settings.gain * ~broken
         for name, alike in self.alike.items():
             momenta = self.get_buffer(name)
             slopes = [old if kernel.grad is None else kernel.grad for kernel, old in zip(alike, momenta, strict=True)]
             gradients = torch.where(broken, momenta, torch.stack(slopes))
             ahead = gradients.lerp(momenta.lerp_(gradients, 1 - keep), keep)  # Nesterov's
-            updates = orthogonalised(ahead.flatten(2)).reshape(ahead.shape) * ~broken
+            updates = orthogonalised(ahead.flatten(2)).reshape(ahead.shape)
+            updates = updates.add_(torch.stack([*alike]), alpha=self.settings.decay).mul_(length)
             for kernel, update in zip(alike, updates, strict=True):
                 if kernel.grad is not None:
-                    kernel.sub_(update.addcmul_(kernel, decay), alpha=rate * self.settings.gain)
+                    kernel.sub_(update)
                     kernel.grad = None

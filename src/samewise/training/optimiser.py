@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from samewise.training.muon import Muon, MuonSettings, is_kernel
 
 Losses = dict[str, Tensor]
+Scalar = float | Tensor  # a tensor in a step that is replayed
 
 
 class Adam(nn.Module):
@@ -43,7 +44,7 @@ class Adam(nn.Module):
                 self.register_buffer(f"{name}_{number}", tensor)
         self.weights += kernels
 
-    def descend(self, losses: Losses, rate: float, only: nn.Module | None = None) -> Losses:
+    def descend(self, losses: Losses, rate: Scalar, only: nn.Module | None = None) -> Losses:
         """Step all weights, or `only` one module's, down the sum of `losses`. Returns them with the gradient's norm."""
         total = torch.stack(list(losses.values())).sum()
         total.backward(inputs=list(only.parameters()) if only else self.weights)
@@ -53,6 +54,7 @@ class Adam(nn.Module):
         self.adam.found_inf = broken.float()  # type: ignore[attr-defined]
         for group in self.adam.param_groups:
             group["lr"] = rate * group["share"]
+            group["capturable"] = broken.is_cuda and torch.cuda.is_current_stream_capturing()
         if not (broken.is_mps and broken):  # Apple's kernel has not always honoured it
             self.adam.step()
         self.adam.zero_grad()

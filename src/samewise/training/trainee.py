@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-import torch
 from lightning_fabric import Fabric
-from torch import Tensor, nn
+from torch import nn
 
 from samewise.data.images import ImageSet
 from samewise.data.pairs import Pairs
-from samewise.layers.upload import upload
 from samewise.training.optimiser import Losses
 from samewise.training.options import Device, Options, Size
 from samewise.training.run import Run
+from samewise.training.runner import Normal, Runner
 
 Scores = dict[str, dict[str, float]]  # by name, then by domain
 Data = TypeVar("Data", ImageSet, Pairs)
@@ -24,31 +23,31 @@ Data = TypeVar("Data", ImageSet, Pairs)
 
 @dataclass(frozen=True)
 class Step:
-    """Where a step stands, and all its randomness, which follows from the seed and its number alone."""
+    """Where a step stands, and all its randomness, which follows from the seed and its number alone.
+
+    The host draws batches and works out schedules, then gives the rest of the step to `run`.
+    """
 
     number: int
     images: int  # seen before it
     progress: float
     rng: np.random.Generator
-    device_rng: torch.Generator
+    normal: Normal
+    run: Runner
 
-    def normal(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.device_rng, device=self.device_rng.device)
-
-    def upload(self, array: np.ndarray) -> Tensor:
-        return upload(array, self.device_rng.device)
-
-    def draw(self, images: ImageSet, count: int, group: int = 1) -> tuple[Tensor, Tensor]:
+    def draw(self, images: ImageSet, count: int, group: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Real images, channels last in memory, and their domains, which come in runs of `group`."""
         domains = images.draw_domains(count, group, self.rng)
-        return self.draw_from(images, domains), self.upload(domains)
+        return self.draw_from(images, domains), domains
 
-    def draw_from(self, images: ImageSet, domains: np.ndarray) -> Tensor:
-        return self.upload(images.draw(domains, self.rng)).permute(0, 3, 1, 2)
+    def draw_from(self, images: ImageSet, domains: np.ndarray) -> np.ndarray:
+        return images.draw(domains, self.rng).transpose(0, 3, 1, 2)
 
 
 class Trainee(nn.Module, ABC, Generic[Data]):
     """What a kind of model gives the loop. Its `state_dict` holds all that training carries from step to step."""
+
+    is_replayable = True  # whether its steps keep to what a `Replayer` asks
 
     def __init__(self, settings: dict[str, Any], images: Data, fabric: Fabric, run: Run) -> None:
         super().__init__()

@@ -45,9 +45,12 @@ class Stem(nn.Conv2d):
         super().__init__(channels, outputs, 3, padding=1)
         self.detail_gain = detail_gain
 
-    def forward(self, images: Tensor) -> Tensor:
-        detail = self.weight - self.weight.mean((2, 3), keepdim=True)
-        return F.conv2d(images, self.weight + (self.detail_gain - 1) * detail, self.bias, padding=1)
+    def forward(self, images: Tensor, order: Tensor | None = None) -> Tensor:
+        """`order` rearranges the kernel's nine places."""
+        weight = self.weight + (self.detail_gain - 1) * (self.weight - self.weight.mean((2, 3), keepdim=True))
+        if order is not None:
+            weight = weight.flatten(2).index_select(2, order).view(weight.shape)
+        return F.conv2d(images, weight, self.bias, padding=1)
 
 
 class Block(nn.Module):

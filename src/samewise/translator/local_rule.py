@@ -1,5 +1,6 @@
 """A preference for simple translations. Many maps fool a discriminator, and they differ in what it cannot see."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,6 +9,8 @@ from samewise.layers.pixel_error import pixel_error
 from samewise.translator.blocks import Stem, conv, initialise
 
 WIDTH, DETAIL_GAIN = 32, 4
+PLACES = np.arange(9).reshape(3, 3)
+SYMMETRIES = np.stack([np.rot90(places, turns).ravel() for places in (PLACES, PLACES.T) for turns in range(4)])
 
 
 class LocalRule(nn.Module):
@@ -28,15 +31,12 @@ class LocalRule(nn.Module):
             self.of_style.weight.mul_(0.1)
             self.to_image.weight.mul_(0.1)
 
-    def forward(self, images: Tensor, sources: Tensor, targets: Tensor, styles: Tensor, symmetry: int) -> Tensor:
-        """The rule's translations, worked out under one of the square's eight symmetries."""
-        flips, transposed = [axis for axis, bit in ((2, 1), (3, 2)) if symmetry & bit], symmetry & 4
-        x = images.flip(flips)
-        x = self.from_image((x.mT if transposed else x).contiguous(memory_format=torch.channels_last))
+    def forward(self, images: Tensor, sources: Tensor, targets: Tensor, styles: Tensor, symmetry: Tensor) -> Tensor:
+        """The rule's translations, worked out under one of `SYMMETRIES`."""
+        x = self.from_image(images.contiguous(memory_format=torch.channels_last), symmetry)
         codes = self.of_style(styles) + F.embedding(sources * self.domains + targets, self.of_pair)
         scale, shift = codes.to(x.dtype)[:, :, None, None].chunk(2, 1)
-        x = self.to_image(F.relu(self.hidden(torch.addcmul(shift, F.relu(x), 1 + scale)))).float()
-        return (x.mT if transposed else x).flip(flips)
+        return self.to_image(F.relu(self.hidden(torch.addcmul(shift, F.relu(x), 1 + scale)))).float()
 
 
 def imitation_errors(imitated: Tensor, translated: Tensor) -> tuple[Tensor, Tensor]:

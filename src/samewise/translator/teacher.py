@@ -16,6 +16,7 @@ from samewise.generator.synthesis import Styles
 from samewise.generator.trainee import GeneratorTrainee
 from samewise.training.optimiser import Losses
 from samewise.training.run import Run
+from samewise.training.runner import Normal
 from samewise.training.trainee import Step
 from samewise.translator.config import TeacherSettings
 
@@ -43,11 +44,11 @@ class GeneratorTeacher(nn.Module):
         return [self.model.network.centre(domain) for domain in domains]
 
     @torch.no_grad()
-    def forward(self, sources: Tensor, targets: Tensor, step: Step) -> tuple[Tensor, Tensor]:
+    def forward(self, sources: Tensor, targets: Tensor, normal: Normal) -> tuple[Tensor, Tensor]:
         network, domains = self.model.network, torch.cat([sources, targets])
-        noise = step.normal(len(sources), network.noise_randomness).repeat(2, 1)
+        noise = normal(len(sources), network.noise_randomness).repeat(2, 1)
         with torch.autocast(sources.device.type, enabled=False):
-            eps = network.eps(step.normal(len(sources), network.eps_randomness))
+            eps = network.eps(normal(len(sources), network.eps_randomness))
             styles = network.styles(eps.repeat(2, 1), domains)
             if self.settings.truncation != 1:
                 start = torch.stack([centre.start for centre in self.centres])[domains]

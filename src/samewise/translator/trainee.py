@@ -44,6 +44,7 @@ class TranslatorTrainee(Trainee[ImageSet]):
         domains, pixels = tuple(images.rows), images.summary.format
         self.teacher = GeneratorTeacher(own.teacher, images, fabric, run) if own.teacher else None
         self.tuple_loss = TupleLoss(own.tuples, self.teacher, len(domains)) if self.teacher else None
+        self.is_replayable = not self.teacher or self.teacher.model.description.config.method != "cogan"
         self.network = Network(own.architecture, len(domains), pixels.channels).to(self.device)
         if not own.architecture.normalised:
             self.network.start_quietly()

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from samewise.layers.pixel_error import pixel_error
-from samewise.training.optimiser import Losses
-from samewise.training.trainee import Step
+from samewise.training.optimiser import Losses, Scalar
+from samewise.training.runner import Normal
 from samewise.translator.config import TupleSettings
 from samewise.translator.network import Network
 
 # From source and target domains to a pair of images for each, with one content.
-Teacher = Callable[[Tensor, Tensor, Step], tuple[Tensor, Tensor]]
+Teacher = Callable[[Tensor, Tensor, Normal], tuple[Tensor, Tensor]]
 
 
 class TupleLoss:
@@ -21,10 +22,13 @@ class TupleLoss:
     def __init__(self, settings: TupleSettings, teacher: Teacher, domains: int) -> None:
         self.settings, self.teacher, self.domains = settings, teacher, domains
 
-    def __call__(self, network: Network, step: Step, weight: float = 1) -> Losses:
-        settings = self.settings
-        sources, targets = step.upload(step.rng.integers(self.domains, size=(2, settings.batch)))
-        first, second = self.teacher(sources, targets, step)
+    def draw_pairs(self, rng: np.random.Generator) -> np.ndarray:
+        """Source domains, and target domains."""
+        return rng.integers(self.domains, size=(2, self.settings.batch))
+
+    def __call__(self, network: Network, normal: Normal, pairs: Tensor, weight: Scalar = 1) -> Losses:
+        settings, (sources, targets) = self.settings, pairs
+        first, second = self.teacher(sources, targets, normal)
         # A typical style says nothing of the target, so the content has to come from the source.
         shown = settings.batch - round(settings.typical_share * settings.batch)
         styles, losses = network.style_of(second[:shown], targets[:shown]), {}
