@@ -6,11 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import torch
 import tyro
 from common import markdown_table, mean_and_range, run_all
 
 import samewise
 from samewise import files
+from samewise.data.pairs import load_held_out_pairs, load_pairs
+from samewise.evaluation.ensembles import Ensembles
+from samewise.evaluation.findings import Findings
+from samewise.evaluation.options import EvaluationOptions
+from samewise.evaluation.scorer import Scorer
 
 METHODS = {"cvae": "CVAE", "vunet": "VUNet", "punet": "PUNet", "default": "FUNS"}
 LOSSES = {"flow": "flow", "flow+recons": "+ recons", "flow+recons+squeeze": "+ squeeze", "default": "+ entropy"}
@@ -24,6 +30,14 @@ PARTS = {
     "Error from z_iv": ("invariant_probe_error", 3),
     "Bits per dimension": ("bits_per_dimension", 3),
 }
+
+
+@torch.no_grad()
+def appearance(model, data, temperature):
+    """The part of `samewise.evaluate` that the first two tables need. Its probes take most of its time."""
+    options, train = EvaluationOptions(temperature=temperature), load_pairs(data, model.size)
+    scorer = Scorer(options, model.size, Findings())
+    return Ensembles(model, train, load_held_out_pairs(data, train), scorer, options).appearance()
 
 
 @dataclass(frozen=True)
@@ -46,10 +60,10 @@ class Study:
                 model = samewise.train(
                     "flow", data, run, minutes=self.minutes, recipe=recipe, seed=seed, **OPTIONS[task]
                 )
-            temperatures = TEMPERATURES if recipe in METHODS else TEMPERATURES[:1]
-            files.write(
-                path, json.dumps([samewise.evaluate(model, data, temperature=t) for t in temperatures]).encode()
-            )
+            scores = [samewise.evaluate(model, data) if recipe in LOSSES else appearance(model, data, 1)]
+            if recipe in METHODS:
+                scores += [appearance(model, data, temperature) for temperature in TEMPERATURES[1:]]
+            files.write(path, json.dumps(scores).encode())
         return json.loads(path.read_text())
 
 

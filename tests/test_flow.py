@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import signal
 from pathlib import Path
 
@@ -129,6 +130,7 @@ def test_labels_are_sampled_and_swapped_by_name(labelled_flow, squares, tmp_path
         ("evaluate {labelled} {fields}", "the data's are images"),
         ("train flow {fields} --out run --symmetry mirror", "periodic, square, sign"),
         ("train flow {fields} --out run --symmetry sign", "mirrors values about 0"),
+        ("train flow {fields} --out run --size 16x32 --symmetry periodic", "no longer wrap around"),
         ("train flow {fields} --out run --size 18", "multiples of 4"),
         ("train flow {fields} --out run --recipe paper", "one of default, flow"),
         ("train flow {fields} --out run --recipe cvae --sparsity 1", "no squeeze loss"),
@@ -144,7 +146,7 @@ def test_a_mistake_is_named_and_leaves_nothing(arguments, cause, flow, labelled_
 
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(fields, tmp_path, monkeypatch):
-    options, step = TINY | {"images": 160, "symmetry": "periodic"}, FlowTrainee.step
+    options, step = TINY | {"images": 160, "symmetry": "square"}, FlowTrainee.step
     samewise.train("flow", fields, tmp_path / "whole", **options)
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(
@@ -185,6 +187,27 @@ def test_evaluate_finds_the_true_law(flow, fields, local, tmp_path):
     assert scores["invariant_probe_error"] > 0.7
     assert {"Frechet", "c-LPIPS", "CRPS"} < {row[0] for row in table.rows(scores) if row[2]}
     assert "Ensembles" in samewise.report(flow, tmp_path / "page.html", count=8, **local).read_text()
+
+
+def test_a_flat_test_set_with_copies_of_its_conditions_scores_as_a_nested_one(flow, fields, local, tmp_path):
+    shutil.copytree(fields / "train", tmp_path / "train")
+    for side in "condition", "target":
+        (tmp_path / "test" / side).mkdir(parents=True)
+    for target in (fields / "test/target").glob("*/*"):
+        name = f"{int(target.parent.name):02d}-{target.stem}"
+        shutil.copy(target, tmp_path / f"test/target/{name}.tif")
+        shutil.copy(fields / f"test/condition/{target.parent.name}.npy", tmp_path / f"test/condition/{name}.npy")
+    flat, nested = (samewise.evaluate(flow, data, count=48, **local) for data in (tmp_path, fields))
+    assert flat["crps_real"] == pytest.approx(nested["crps_real"])
+    assert flat["frechet"] == pytest.approx(nested["frechet"], rel=0.5)
+
+
+def test_an_interpolation_ends_on_an_image_past_the_training_range(flow):
+    model = samewise.load(flow)
+    high = level(model.description.pixels.high + 1)
+    np.testing.assert_allclose(model.interpolate(level(300), high, 2)[1, 1, ..., 0], high, atol=0.05)
+    with pytest.raises(SamewiseError, match="NaN"):
+        model.translate(level(np.nan))
 
 
 def test_the_probe_finds_a_leak(flow, fields, local):

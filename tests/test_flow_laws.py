@@ -3,15 +3,18 @@
 import numpy as np
 import pytest
 import torch
+from conftest import TINY
 
-from samewise.data.pixel_format import PixelFormat
+import samewise
+from samewise.data.pairs import load_pairs
 from samewise.errors import SamewiseError
 from samewise.flow import edits, recipes
-from samewise.flow.batches import transformed, with_both_signs
+from samewise.flow.batches import Batches, transformed
 from samewise.flow.config import Architecture, LevelShape
 from samewise.flow.ensembles import Request, then_mean_and_spread
 from samewise.flow.network import Funs
 from samewise.flow.objective import entropy
+from samewise.flow.scaling import format_of
 from samewise.training.options import Options
 
 LEVELS = LevelShape(2, 4, 1, 4), LevelShape(3, 4, 4, 4), LevelShape(2, 4, 0, 4)
@@ -112,11 +115,53 @@ def test_only_the_declared_symmetries_are_used_and_both_sides_move_together(symm
     assert (2 * results[..., 0] == results[..., 1]).all()
 
 
-def test_a_change_of_sign_is_about_zero_in_the_datas_own_units():
-    pixels = with_both_signs(PixelFormat(1, "float32", -1, 3), "target")
-    assert pixels.restore(-pixels.normalise(np.float32([2.5]))) == pytest.approx(-2.5)
-    with pytest.raises(SamewiseError, match="about 0, but the targets are float grey from 1 to 3"):
-        with_both_signs(PixelFormat(1, "float32", 1, 3), "target")
+def pairs_of(folder, targets):
+    for side in "condition", "target":
+        (folder / side).mkdir(parents=True)
+        for number, target in enumerate(targets):
+            np.save(folder / side / f"{number}.npy", target)
+    return load_pairs(folder, (16, 16))
+
+
+def test_a_change_of_sign_is_about_zero_in_the_datas_own_units(tmp_path):
+    pixels = format_of(pairs_of(tmp_path, [4 * np.eye(16) - 1.0]).targets, "target", ("sign",))
+    assert pixels.restore(-pixels.normalise(np.float32([2]))) == -2
+
+
+@pytest.mark.parametrize(
+    ("field", "cause"),
+    [
+        (2 * np.eye(16) + 1, "about 0, but the targets run from 1 to 3"),
+        (100 * np.eye(16, dtype=np.uint8), "about 127.5, but the targets run from 0 to 100"),
+        (np.eye(16)[..., None] * [1e9, 1, -1], "varies by only 1, which float32 would lose"),
+    ],
+)
+def test_fields_that_cannot_be_scaled_as_asked_are_refused(field, cause, tmp_path):
+    with pytest.raises(SamewiseError, match=cause):
+        format_of(pairs_of(tmp_path, [field]).targets, "target", ("sign",))
+
+
+def test_channels_in_very_different_units_each_keep_their_spread(tmp_path):
+    pairs_of(tmp_path / "data", np.random.default_rng(0).normal([1e5, 0, 5], [300, 1, 0.5], (19, 16, 16, 3)))
+    model = samewise.train("flow", tmp_path / "data", tmp_path / "run", images=8, **TINY)
+    drawn = model.translate(tmp_path / "data/condition/0.npy", count=16).astype(float)
+    assert drawn.std((0, 1, 2)) == pytest.approx([300, 1, 0.5], rel=0.1)
+
+
+def test_counts_are_dequantised_by_one_unit_and_drawn_as_whole_numbers(tmp_path):
+    pairs = pairs_of(tmp_path, np.random.default_rng(0).poisson(3, (4, 16, 16)))
+    pixels = format_of(pairs.targets, "target", ())
+    targets = Batches(pairs, pixels, pixels, "cpu").arrays(pairs.rows, np.random.default_rng(0), ())[1][:, 0]
+    true = pairs.targets.pixels[..., 0]
+    assert np.abs(targets - pixels.normalise(true)).max() * pixels.half_range == pytest.approx(0.5, abs=0.01)
+    np.testing.assert_array_equal(pixels.restore(targets), true)
+
+
+def test_dropout_fades_as_pairs_or_symmetries_give_more_to_learn_from():
+    def dropout(conditions, symmetry=""):
+        return recipes.dropout(conditions, recipes.choose_settings((64, 64), Options(symmetry=symmetry), "cpu"))
+
+    assert dropout(1500) > dropout(1500, "square") == dropout(12_000) > dropout(1500, "periodic") == 0
 
 
 def test_mean_and_spread_are_numpys():

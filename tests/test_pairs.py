@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 from conftest import write_pairs, write_squares
 
 import samewise
@@ -57,6 +58,26 @@ def test_orphans_are_listed_and_left_out(tmp_path):
         **{f"target/{name}.png": ["no", "single"] for name in ("broken", "stray", "twice")},
     }
     assert names(load_pairs(tmp_path / "dump", SIZE)) == [("condition/a.png", "target/a/00.png")]
+
+
+def test_an_orphan_has_no_say_in_the_depth_or_the_range(tmp_path):
+    clean = load_pairs(write_pairs(tmp_path, 4), SIZE).summary
+    write(tmp_path, "target/overview")
+    np.save(tmp_path / "condition/stray.npy", np.full(SIZE, -9999.0))
+    found = load_pairs(tmp_path, SIZE).summary
+    assert (found.format, found.condition_format, found.digest) == (clean.format, clean.condition_format, clean.digest)
+
+
+def test_validation_pairs_serve_where_the_test_folder_has_only_conditions(tmp_path):
+    write(tmp_path, "train/condition/a", "train/target/a", "val/condition/b", "val/target/b", "test/condition/c")
+    held_out = load_held_out_pairs(tmp_path, load_pairs(tmp_path, SIZE))
+    assert names(held_out) == [("val/condition/b.png", "val/target/b.png")]
+
+
+def test_a_signed_8_bit_tiff_keeps_its_signs():
+    spins = 2 * np.eye(4, dtype=np.int8) - 1
+    tifffile.imwrite(file := io.BytesIO(), spins, photometric="minisblack")
+    np.testing.assert_array_equal(decode(io.BytesIO(file.getvalue()))[0][..., 0], spins.astype("f4"), strict=True)
 
 
 @pytest.mark.parametrize(

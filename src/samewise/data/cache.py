@@ -26,7 +26,7 @@ from samewise.data.shards import Decoded, Shard, decode_all, fingerprint, typica
 from samewise.data.source import Entry, Source
 from samewise.errors import SamewiseError
 
-DECODER_VERSION = 2  # raise it when a file would decode to other pixels
+DECODER_VERSION = 3  # raise it when a file would decode to other pixels
 
 
 def cache_root() -> Path:

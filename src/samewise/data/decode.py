@@ -97,7 +97,7 @@ def _open(file: IO[bytes]) -> _Opened:
     tiff = None
     if header[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
         tiff = tifffile.TiffFile(file, name="image.tif")
-        if (page := tiff.pages.first).bitspersample > 8:
+        if (page := tiff.pages.first).bitspersample > 8 or page.sampleformat == tifffile.SAMPLEFORMAT.INT:
             orientation = page.tags.valueof(ExifTags.Base.Orientation, 1)
             return _Opened(page.imagelength, page.imagewidth, orientation, lambda: _tiff_pixels(tiff))
         file.seek(0)

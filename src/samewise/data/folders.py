@@ -45,6 +45,8 @@ def read_image(image: str | os.PathLike[str] | Image.Image | Pixels, size: Size 
     if pixels.ndim not in (3, 4) or pixels.shape[-1] not in (1, 3) or not pixels.size:
         raise SamewiseError(f"An array of shape {np.shape(image)} is no image; give (height, width, 1 or 3 channels).")
     pixels = pixels.astype(np.float32) if pixels.dtype.kind == "f" else pixels
+    if not np.isfinite(pixels).all():
+        raise SamewiseError("The image holds NaN or infinite values; replace them.")
     return fit(pixels, size) if size and pixels.ndim == 3 else pixels
 
 

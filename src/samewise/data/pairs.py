@@ -70,6 +70,15 @@ class Pairs:
             for number, (owner, row) in enumerate(group):
                 yield Path("target", stems[owner].name, f"{number:02d}"), self.targets.pixels[row]
 
+    def with_copies_merged(self) -> "Pairs":
+        """Conditions with the same pixels become one, which has all their targets."""
+        if not self.conditions:
+            return self
+        images = self.conditions.read(range(len(self.conditions.names)))
+        digests = [hashlib.sha256(image.data).digest() for image in images]
+        _, firsts, kinds = np.unique(digests, return_index=True, return_inverse=True)
+        return replace(self, rows=np.unique(np.stack([firsts[kinds[self.rows[:, 0]]], self.rows[:, 1]], 1), axis=0))
+
     def split(self) -> tuple["Pairs", "Pairs"]:
         """For training and for validation. Copies of one image stay together, whatever their names."""
         images, column = (self.conditions, 0) if self.conditions else (self.targets, 1)
@@ -98,10 +107,15 @@ def load_pairs(path: Path, size: Size | Callable[[Size], Size]) -> Pairs:
                     f"{path} has a folder called {alone[0]}, but pairs need condition and target; rename the other."
                 )
             return _labelled(images)
-        sides = _sides(layout.domains)
-        pairs = _matched(source, sides, size(typical_size_of(source, sides["target"])) if callable(size) else size, "")
+        sides, orphans = _without_orphans(layout.domains)
+        if not sides["target"]:
+            raise SamewiseError(
+                f"No target in {path} is named after a condition, as {next(iter(orphans))} shows; "
+                "call them condition/NAME.png and target/NAME.png, or target/NAME/*.png."
+            )
+        pairs = _load(source, sides, size(typical_size_of(source, sides["target"])) if callable(size) else size, "")
     others = (entry for name, entries in layout.domains.items() if not _side(name) for entry in entries)
-    skipped = layout.skipped | {entry.name: "outside the condition and target folders" for entry in others}
+    skipped = layout.skipped | orphans | {entry.name: "outside the condition and target folders" for entry in others}
     return replace(pairs, summary=completed(pairs.summary, replace(layout, skipped=skipped)))
 
 
@@ -111,8 +125,9 @@ def load_held_out_pairs(path: Path, training: Pairs) -> Pairs | None:
         images = load_held_out(path, training.summary.size, list(training.labels))
         return _labelled(images) if images else None
     with Source(path) as source:
-        sides = _sides(test_split(find_layout(source.entries(), path, arrays=True)))
-        return _matched(source, sides, training.summary.size, "held-out-") if all(sides.values()) else None
+        layout = find_layout(source.entries(), path, arrays=True)
+        sides = test_split(replace(layout, held_out=_without_orphans(layout.held_out)[0]))
+        return _load(source, sides, training.summary.size, "held-out-") if all(sides.values()) else None
 
 
 def _side(folder: str) -> str | None:
@@ -145,27 +160,40 @@ def _key(name: str, side: str) -> tuple[str, ...]:
     return *folders, stem
 
 
-def _matched(source: Source, sides: dict[str, list[Entry]], size: Size, split: str) -> Pairs:
-    conditions, targets = (load_entries(source, {side: sides[side]}, size, split + side) for side in SIDES)
-    keys = [_key(name, "condition") for name in conditions.names]
-    counts, skipped = Counter(keys), conditions.summary.skipped | targets.summary.skipped
+def _match(conditions: list[str], targets: list[str]) -> tuple[list[tuple[int, int]], dict[str, str]]:
+    """The positions of each pair among these names, and why each of the others is left out."""
+    keys, skipped = [_key(name, "condition") for name in conditions], {}
+    counts = Counter(keys)
     owners, matches = {key: row for row, key in enumerate(keys) if counts[key] == 1}, []
-    for row, name in enumerate(targets.names):
+    for row, name in enumerate(targets):
         key = _key(name, "target")
         if (owner := owners.get(key, owners.get(key[:-1]))) is None:
             skipped[name] = "no single condition has its name, or its folder's"
         else:
             matches.append((owner, row))
-    if not matches:
-        raise SamewiseError(
-            f"No target in {source.path} is named after a condition, as {targets.names[0]} shows; "
-            "call them condition/NAME.png and target/NAME.png, or target/NAME/*.png."
-        )
     used = {owner for owner, _ in matches}
-    for row, (name, key) in enumerate(zip(conditions.names, keys, strict=True)):
+    for row, (name, key) in enumerate(zip(conditions, keys, strict=True)):
         if row not in used:
             skipped[name] = "another condition has its name" if counts[key] > 1 else "no target has its name"
-    rows, (first, second) = np.array(sorted(matches)), (conditions.summary, targets.summary)
-    domains = [replace(first.domains[0], count=len(used)), replace(second.domains[0], count=len(rows))]
+    return sorted(matches), skipped
+
+
+def _without_orphans(domains: dict[str, list[Entry]]) -> tuple[dict[str, list[Entry]], dict[str, str]]:
+    """They are left unread, so that they have no say in the size, the depth or the range."""
+    sides = _sides(domains)
+    orphans = _match(*([entry.name for entry in sides[side]] for side in SIDES))[1]
+    return {side: [entry for entry in own if entry.name not in orphans] for side, own in sides.items()}, orphans
+
+
+def _load(source: Source, sides: dict[str, list[Entry]], size: Size, split: str) -> Pairs:
+    conditions, targets = (load_entries(source, {side: sides[side]}, size, split + side) for side in SIDES)
+    matches, bereft = _match(conditions.names, targets.names)
+    rows, first, second = np.array(matches), conditions.summary, targets.summary
+    if not matches:
+        raise SamewiseError(f"No pair in {source.path} has both its files readable; check that they open in a viewer.")
+    domains = [replace(first.domains[0], count=len(set(rows[:, 0]))), replace(second.domains[0], count=len(rows))]
     digest = hashlib.sha256((first.digest + second.digest).encode() + rows.tobytes()).hexdigest()
-    return Pairs(PairSummary(domains, size, second.format, 0, skipped, digest, first.format), conditions, targets, rows)
+    summary = PairSummary(
+        domains, size, second.format, 0, first.skipped | second.skipped | bereft, digest, first.format
+    )
+    return Pairs(summary, conditions, targets, rows)

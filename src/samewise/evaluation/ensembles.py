@@ -22,6 +22,8 @@ from samewise.flow.batches import Batches
 from samewise.flow.ensembles import Request, images_per_pass
 from samewise.flow.model import Flow
 from samewise.flow.network import Funs
+from samewise.flow.prior import log_density
+from samewise.flow.unet import Standardise
 
 NAME = "target"
 PERCEIVED_PAIRS = 128
@@ -32,25 +34,28 @@ MOST_TO_LEARN_FROM = 4000
 
 class Ensembles:
     def __init__(self, model: Flow, train: Pairs, test: Pairs, scorer: Scorer, options: EvaluationOptions) -> None:
-        self.model, self.train, self.test, self.scorer = model, train, test, scorer
+        self.model, self.train, self.test, self.scorer = model, train, test.with_copies_merged(), scorer
         self.seed, self.rng = options.seed, np.random.default_rng(options.seed)
         self.temperature = 1.0 if options.temperature is None else options.temperature
         self.scale = model.description.pixels
         self.fitting = max(MOST_VALUES // test.targets.pixels[0].size, 2 * CRPS_MEMBERS)
         self.count = min(options.count or DEFAULT_COUNT, self.fitting)
-        self.rows = self.rng.permutation(test.rows)[: self.count]
+        self.rows = self.rng.permutation(self.test.rows)[: self.count]
+        self.reference = self.rng.permutation(train.rows[:, 1])[: self.count]
         self.made, self.real = self._drawn(self.rows[:, 0]), test.targets.pixels[self.rows[:, 1]]
 
     def score(self) -> dict[str, dict[str, int]]:
         """Returns the counts of the two sides."""
-        findings, reference = self.scorer.findings, self.rng.permutation(self.train.rows[:, 1])[: self.count]
-        scores = self._looks(from_rows(self.train.targets, {NAME: reference.tolist()}, 0, self.scale, keep=True))
-        scores |= self._variety() | self._crps() | self._readings()
+        findings, scores = self.scorer.findings, self.appearance() | self._crps() | self._readings()
         if isinstance(self.model.network, Funs):
             scores |= self._likelihood(self.model.network)
         findings.overall |= scores
         findings.examples = pictures.examples(self.test, self.model.ensemble, self.scale)
-        return {"generated": {NAME: len(self.rows)}, "real": {NAME: len(reference)}}
+        return {"generated": {NAME: len(self.rows)}, "real": {NAME: len(self.reference)}}
+
+    def appearance(self) -> dict[str, float]:
+        reference = from_rows(self.train.targets, {NAME: self.reference.tolist()}, 0, self.scale, keep=True)
+        return self._looks(reference) | self._variety()
 
     def _drawn(self, conditions: Rows) -> Pixels:
         """A target for each of these rows or labels. One that is named again gets another."""
@@ -115,9 +120,11 @@ class Ensembles:
         rows = self.train.draw(min(MOST_TO_LEARN_FROM, self.fitting), self.rng)
         taught, asked = model.inputs(self.train.conditions_at(rows[:, 0])), self._conditions()
         lessons, real = self._tensor(self.train.targets.pixels[rows[:, 1]]), self._tensor(self.real)
+        standardise = Standardise(self.scale.channels).to(model.device)
+        standardise.fit(lessons)
 
         def maps(images: Tensor) -> Maps:
-            return [F.pixel_unshuffle((images - lessons.mean()) / lessons.std().clamp(min=0.01), 2)]
+            return [F.pixel_unshuffle(standardise(images), 2)]
 
         def probe(train: Maps, test: Maps, title: str) -> Probe:
             return Probe(model.description.config, labels, (train, taught), (test, asked), title)
@@ -141,11 +148,12 @@ class Ensembles:
         for first in range(0, len(self.rows), per_pass := images_per_pass(self.model.size)):
             conditions, targets = batches.read(self.rows[first : first + per_pass], self.rng)
             strangers = batches.read(shuffled[first : first + per_pass], self.rng)[0]
-            own += network.log_likelihood(network.prepare(conditions), targets).tolist()
-            other += network.log_likelihood(network.prepare(strangers), targets).tolist()
+            latents, log_determinant = network.flow(targets)
+            own += (log_density(latents, network.prepare(conditions)) + log_determinant).tolist()
+            other += (log_density(latents, network.prepare(strangers)) + log_determinant).tolist()
         return {
             "bits_per_dimension": (math.log(self.scale.half_range) - fmean(own) / network.noise_size) / math.log(2),
-            "shuffled_gap": fmean(own) - fmean(other),
+            **({"shuffled_gap": fmean(own) - fmean(other)} if len(self.test.groups) > 1 else {}),
             "specific_dimension": network.squeeze.dimension,
         }
 

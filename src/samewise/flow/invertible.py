@@ -117,7 +117,8 @@ class Level(nn.Module):
         rows = F.pixel_unshuffle(x, 2).transpose(0, 1).flatten(1).cpu().double()
         haar = haar.double()
         covariance = haar @ rows.cov() @ haar.T
-        covariance.diagonal().add_(1e-4 * covariance.diagonal().max() + 1e-8)
+        variances = covariance.diagonal().view(4, -1)  # by band and channel, each of which has units of its own
+        variances += 1e-4 * variances.amax(0) + 1e-16
         self.mean.copy_(rows.mean(1)[:, None, None])
         self.whitening.copy_(torch.linalg.solve_triangular(torch.linalg.cholesky(covariance), haar, upper=False))
 

@@ -23,6 +23,7 @@ from samewise.flow.baselines import Variational
 from samewise.flow.config import Architecture
 from samewise.flow.ensembles import Request
 from samewise.flow.network import Funs
+from samewise.flow.scaling import FieldFormat
 from samewise.progress import say
 from samewise.training.options import STRICT, validated
 from samewise.training.trained import Trained
@@ -39,8 +40,8 @@ class Description:
     kind: Literal["flow"]
     config: Architecture
     domains: tuple[()] | DomainNames
-    pixels: PixelFormat
-    condition: PixelFormat | None
+    pixels: FieldFormat
+    condition: FieldFormat | None
 
     def __post_init__(self) -> None:
         channels = self.condition.channels if self.condition else 0
@@ -161,7 +162,8 @@ class Flow(Trained[Funs | Variational]):
         if steps not in range(2, MOST_STEPS + 1):
             raise SamewiseError(f"An interpolation cannot have {steps} steps; give 2 to {MOST_STEPS}.")
         ends = self._one(first), self._one(second)
-        images = self._like(ends[0], edits.interpolated(self._funs, torch.cat(list(map(self._target, ends))), steps))
+        both = np.concatenate(ends) if len({(end.dtype, end.shape) for end in ends}) == 1 else ends[0]
+        images = self._like(both, edits.interpolated(self._funs, torch.cat(list(map(self._target, ends))), steps))
         grid, names = images.reshape(steps, steps, *images.shape[1:]), numbered(steps)
         if out:
             write_new(Path(out), [f"{row}-{column}" for row in names for column in names], images)

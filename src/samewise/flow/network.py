@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from samewise.flow.config import Architecture
 from samewise.flow.invertible import Invertible
 from samewise.flow.prior import ImageEncoder, LabelEncoder, Squeeze, drawn, log_density
+from samewise.flow.unet import Dropout
 
 
 class Funs(nn.Module):
@@ -23,9 +24,9 @@ class Funs(nn.Module):
         if isinstance(self.encoder, ImageEncoder):
             self.encoder.standardise.fit(conditions)
 
-    def prepare(self, conditions: Tensor) -> Tensor:
+    def prepare(self, conditions: Tensor, dropout: Dropout = None) -> Tensor:
         """What all of a condition's samples share: the prior's mean and log deviation, as (image, 2, latent)."""
-        return self.squeeze(self.encoder(conditions))
+        return self.squeeze(self.encoder(conditions, dropout))
 
     def draw(self, prior: Tensor, noise: Tensor) -> Tensor:
         return self.flow.inverse(drawn(prior, noise))

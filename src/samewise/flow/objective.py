@@ -23,9 +23,9 @@ def entropy(mask: Tensor) -> Tensor:
 
 
 class FunsObjective(nn.Module):
-    def __init__(self, settings: Settings, network: Funs, labels: int) -> None:
+    def __init__(self, settings: Settings, network: Funs, labels: int, dropout: float) -> None:
         super().__init__()
-        self.weights, config = settings.weights, settings.architecture
+        self.weights, self.dropout, config = settings.weights, dropout, settings.architecture
         channels = [shape[0] for shape in network.flow.shapes]
         widths = [max(width // 2, 4) for width in config.unet_widths]
         if labels:  # which are worth about a nat, where an image is read at every pixel
@@ -36,7 +36,13 @@ class FunsObjective(nn.Module):
 
     def forward(self, network: Funs, conditions: Tensor, targets: Tensor, normal: Normal, ramp: Scalar) -> Losses:
         """`ramp` is the share of their weights that the mask's losses have reached."""
-        weights, mask, prior = self.weights, network.squeeze.mask, network.prepare(conditions)
+
+        def dropout(x: Tensor) -> Tensor:
+            noise = normal(len(x), *x.shape[2:], x.shape[1]).permute(0, 3, 1, 2)
+            return x * (1 + self.dropout * noise).to(x.dtype)
+
+        weights, mask = self.weights, network.squeeze.mask
+        prior = network.prepare(conditions, dropout if self.dropout else None)
         losses = {
             "flow": -network.log_likelihood(prior, targets).mean(),
             "squeeze": ramp * weights.squeeze * mask.sum(),

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from samewise.flow.config import Architecture
-from samewise.flow.unet import Ascent, Descent, Standardise, zeroed
+from samewise.flow.unet import Ascent, Descent, Dropout, Standardise, zeroed
 
 Shapes = list[tuple[int, int, int]]
 BOUNDS = 6.0, 3.0  # of the mean and the log deviation; without them, a larger head would make up for a smaller mask
@@ -24,8 +24,8 @@ class ImageEncoder(nn.Module):
         heads = zip(enumerate(widths), shapes, strict=True)
         self.heads = nn.ModuleDict({str(n): zeroed(nn.Conv2d(w, 2 * own, 1)) for (n, w), (own, _, _) in heads if own})
 
-    def forward(self, conditions: Tensor) -> Tensor:
-        features = self.ascent(self.descent([F.pixel_unshuffle(self.standardise(conditions), 2)]))
+    def forward(self, conditions: Tensor, dropout: Dropout) -> Tensor:
+        features = self.ascent(self.descent([F.pixel_unshuffle(self.standardise(conditions), 2)], dropout), dropout)
         parts = [head(features[int(level)]).reshape(len(conditions), 2, -1) for level, head in self.heads.items()]
         return HEAD_GAIN * torch.cat(parts, 2).float()
 
@@ -35,7 +35,7 @@ class LabelEncoder(nn.Module):
         super().__init__()
         self.table = nn.Parameter(torch.zeros(labels, 2 * dimension))
 
-    def forward(self, labels: Tensor) -> Tensor:
+    def forward(self, labels: Tensor, _: Dropout) -> Tensor:
         # What all labels share is the flow's to learn.
         return TABLE_GAIN * F.embedding(labels, self.table - self.table.mean(0)).unflatten(1, (2, -1))
 

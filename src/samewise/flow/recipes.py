@@ -1,7 +1,10 @@
 """The recipes, and the choice of size and width from the data, the machine and the budget."""
 
+import math
 from dataclasses import replace
 from typing import cast
+
+import numpy as np
 
 from samewise.errors import SamewiseError
 from samewise.flow.config import Architecture, LevelShape, Method, Settings, Weights
@@ -14,6 +17,8 @@ IMAGES_PER_CHANNEL = 10_000  # that a network needs to see, for each channel of 
 ALWAYS_AFFORDABLE_SIDE = 64
 # Steps, and the widths of couplings and U-Net, from fine to coarse.
 STAGES = (2, 1, 0.5), (3, 2, 1.5), (4, 4, 3), (4, 4, 4)
+DROPOUT_FADES = 7, 8.5  # between these powers of ten of distinct pixels to learn from
+BASELINE_RATE = 0.004  # at the flow's rate, all three draw worse samples
 TOP_SIDE = 4  # levels go on until a side would be shorter
 FINE_SIDE = 16  # the first level, and any at least this large, passes on only its local means
 
@@ -41,7 +46,7 @@ def choose_settings(size: Size, options: Options, device: Device) -> Settings:
     if options.recipe in FLOW_BASELINES:  # whose U-Net is all that they have, and so is wider
         levels = tuple(replace(level, unet_width=level.unet_width * 3 // 2) for level in settings.architecture.levels)
         architecture = replace(settings.architecture, method=cast(Method, options.recipe), levels=levels)
-        return replace(settings, architecture=architecture)
+        return replace(settings, architecture=architecture, rate=BASELINE_RATE)
     if options.recipe == "default":
         return settings
     left_out = {"recons", "squeeze", "entropy"} - set(options.recipe.split("+"))
@@ -64,6 +69,13 @@ def default(size: Size, width: int, batch: int, options: Options) -> Settings:
         average_share=0.01,
         average_longest=20_000,
     )
+
+
+def dropout(conditions: int, settings: Settings) -> float:
+    """The deviation of Gaussian dropout in the prior's U-Net, which would learn few conditions by heart."""
+    pixels = math.prod(settings.architecture.size)
+    copies = math.prod({"periodic": pixels, "square": 8, "sign": 2}[name] for name in settings.symmetry)
+    return float(np.interp(math.log10(conditions * copies * pixels), DROPOUT_FADES, (1, 0)))
 
 
 def _levels(size: Size, width: int) -> tuple[LevelShape, ...]:

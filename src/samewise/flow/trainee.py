@@ -12,16 +12,19 @@ from lightning_fabric import Fabric
 from pydantic import TypeAdapter
 from torch import Tensor
 
+from samewise.data.images import Summary
 from samewise.data.pairs import Pairs, load_pairs
 from samewise.data.pixel_format import eight_bit
 from samewise.data.write import write_grid
+from samewise.errors import SamewiseError
 from samewise.flow import pictures, recipes
 from samewise.flow.baselines import Variational, VariationalObjective
-from samewise.flow.batches import Batches, with_both_signs
+from samewise.flow.batches import Batches
 from samewise.flow.config import Settings
 from samewise.flow.model import Description, Flow, build_network
 from samewise.flow.network import Funs
 from samewise.flow.objective import FunsObjective
+from samewise.flow.scaling import format_of
 from samewise.flow.validation import Best
 from samewise.layers.vgg import Vgg16, find_vgg
 from samewise.training.averaging import Average
@@ -60,7 +63,8 @@ class FlowTrainee(Trainee[Pairs]):
         if isinstance(self.network, Variational):
             self.objective = VariationalObjective(self._perceiver())
         else:
-            self.objective = FunsObjective(replace(own, architecture=description.config), self.network, labels)
+            dropout = recipes.dropout(len(self.training_pairs.groups), own)
+            self.objective = FunsObjective(replace(own, architecture=description.config), self.network, labels, dropout)
         self.objective.to(self.device)
         self.to(memory_format=torch.channels_last)
         self.optimiser = Adam(self.parameters(), (0.9, 0.99), muon=own.muon)
@@ -70,7 +74,8 @@ class FlowTrainee(Trainee[Pairs]):
 
     def describe(self) -> str:
         held_out = f"{len(self.held_out.rows):,} of {len(self.images.rows):,} targets held out for validation"
-        return f"width {self.settings.architecture.levels[0].width}, batch {self.settings.batch}, {held_out}"
+        finest, *_, coarsest = self.settings.architecture.levels
+        return f"width {finest.width} to {coarsest.width}, batch {self.settings.batch}, {held_out}"
 
     def batch(self, progress: float) -> int:
         return self.settings.batch
@@ -136,8 +141,19 @@ class FlowTrainee(Trainee[Pairs]):
 
 
 def _describe(settings: Settings, pairs: Pairs) -> Description:
-    target, condition = pairs.targets.summary.format, pairs.conditions.summary.format if pairs.conditions else None
-    if "sign" in settings.symmetry:
-        target, condition = with_both_signs(target, "target"), condition and with_both_signs(condition, "condition")
+    target = format_of(pairs.targets, "target", settings.symmetry)
+    condition = format_of(pairs.conditions, "condition", settings.symmetry) if pairs.conditions else None
+    if settings.architecture.periodic:
+        _require_uncropped(pairs.summary)
     config = replace(settings.architecture, condition_channels=condition.channels if condition else 0)
     return Description("flow", config, pairs.labels, target, condition)
+
+
+def _require_uncropped(summary: Summary) -> None:
+    height, width = summary.size
+    for own in (size for domain in summary.domains for size in (domain.smallest, domain.largest)):
+        if own[0] * width != own[1] * height:
+            raise SamewiseError(
+                f"Fields of {own[0]}x{own[1]} are cropped to fit {height}x{width}, and then no longer wrap around; "
+                "give a --size of their shape, or leave periodic out of --symmetry."
+            )

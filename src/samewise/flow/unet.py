@@ -1,12 +1,14 @@
 """Convolutions that can wrap around, and the two halves of a U-Net."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+Dropout = Callable[[Tensor], Tensor] | None
 
 
 class Wrap(torch.autograd.Function):
@@ -55,8 +57,9 @@ class Block(nn.Module):
         super().__init__()
         self.wide, self.point = Conv(width, width, periodic), nn.Conv2d(width, width, 1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.point(F.silu(self.wide(x)))
+    def forward(self, x: Tensor, dropout: Dropout) -> Tensor:
+        hidden = F.silu(self.wide(x))
+        return x + self.point(dropout(hidden) if dropout else hidden)
 
 
 class Descent(nn.Module):
@@ -69,13 +72,13 @@ class Descent(nn.Module):
         self.halvers = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
         self.blocks = nn.ModuleList(Block(width, periodic) for width in widths)
 
-    def forward(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def forward(self, inputs: Sequence[Tensor], dropout: Dropout = None) -> list[Tensor]:
         features: list[Tensor] = []
         for level, block in enumerate(self.blocks):
             x = self.halvers[level - 1](features[-1]) if level else 0
             if str(level) in self.inlets:
                 x = x + self.inlets[str(level)](channels_last(inputs[level]))
-            features.append(block(x))
+            features.append(block(x, dropout))
         return features
 
 
@@ -85,13 +88,13 @@ class Ascent(nn.Module):
         self.doublers = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
         self.blocks = nn.ModuleList(Block(width, periodic) for width in widths)
 
-    def rise(self, level: int, coarser: Tensor | None, skip: Tensor) -> Tensor:
-        return self.blocks[level](skip if coarser is None else skip + self.doublers[level](coarser))
+    def rise(self, level: int, coarser: Tensor | None, skip: Tensor, dropout: Dropout = None) -> Tensor:
+        return self.blocks[level](skip if coarser is None else skip + self.doublers[level](coarser), dropout)
 
-    def forward(self, skips: Sequence[Tensor]) -> list[Tensor]:
+    def forward(self, skips: Sequence[Tensor], dropout: Dropout = None) -> list[Tensor]:
         features: list[Tensor] = []
         for level in reversed(range(len(skips))):
-            features.insert(0, self.rise(level, features[0] if features else None, skips[level]))
+            features.insert(0, self.rise(level, features[0] if features else None, skips[level], dropout))
         return features
 
 
@@ -108,7 +111,9 @@ class Standardise(nn.Module):
 
     def fit(self, images: Tensor) -> None:
         self.mean.copy_(images.mean((0, 2, 3))[:, None, None])
-        self.deviation.copy_(images.std((0, 2, 3)).clamp(min=0.01)[:, None, None])
+        span = images.amax((0, 2, 3)) - images.amin((0, 2, 3))
+        deviation = images.std((0, 2, 3)).clamp(min=span / 200)  # so that rare spots do not become huge
+        self.deviation.copy_(deviation.where(span > 0, 1)[:, None, None])
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.deviation

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -53,7 +53,7 @@ def fit(trainee: Trainee[Any], run: Run, options: Options, started: float) -> No
     )
     last_look = time.monotonic()
 
-    with _deferred_signals() as signals, Progress("Training", position.progress) as display:
+    with closing(runner), _deferred_signals() as signals, Progress("Training", position.progress) as display:
         while position.progress < 1:
             rng = np.random.default_rng([options.seed, position.steps])
             runner.rng.manual_seed(int(rng.integers(2**63)))

@@ -27,6 +27,9 @@ class Runner:
     def __call__(self, work: Work, *arguments: Any) -> Losses:
         return work(*tree_map_only(np.ndarray, lambda array: as_input(array, self.device), arguments))
 
+    def close(self) -> None:
+        """Free what it holds on the device."""
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -65,12 +68,18 @@ class Replayer(Runner):
         recording.graph.replay()
         return dict(zip(recording.names, recording.losses.clone(), strict=True))
 
+    def close(self) -> None:
+        """Left to the garbage collector, a graph could be destroyed during another's recording, and spoil it."""
+        self.seen.clear()
+        self.recordings.clear()
+
     def _inputs(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         return tree_map(lambda value: as_input(value, self.device), arguments)
 
     def _record(self, work: Work, arguments: tuple[Any, ...]) -> Recording:
         graph, inputs = torch.cuda.CUDAGraph(), self._inputs(arguments)
-        graph.register_generator_state(self.rng)
+        if torch.__version__ < "2.14":  # which finds the generator by itself
+            graph.register_generator_state(self.rng)
         # Graphs can share memory, since nothing in it outlives a replay.
         pool = next((recording.graph.pool() for recording in self.recordings.values()), None)
         with torch.cuda.graph(graph, pool):
