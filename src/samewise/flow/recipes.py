@@ -15,8 +15,9 @@ from samewise.training.options import FLOW_BASELINES, LARGEST_SIDE, SMALLEST_SID
 WIDTHS = 16, 32, 64, 128
 IMAGES_PER_CHANNEL = 10_000  # that a network needs to see, for each channel of its width
 ALWAYS_AFFORDABLE_SIDE = 64
-# Steps, and the widths of couplings and U-Net, from fine to coarse.
-STAGES = (2, 1, 0.5), (3, 2, 1.5), (4, 4, 3), (4, 4, 4)
+# Steps, and the widths of couplings and U-Net, from fine to coarse. Nearly all that is hard to learn is coarse.
+STAGES = (2, 0.5, 0.5), (2, 1.5, 1), (8, 4, 2), (8, 4, 3)
+BASELINE_STAGES = (1, 1, 0.75), (1, 1, 2.25), (1, 1, 4.5), (1, 1, 6)  # a U-Net is all that they have
 DROPOUT_FADES = 7, 8.5  # between these powers of ten of distinct pixels to learn from
 BASELINE_RATE = 0.004  # at the flow's rate, all three draw worse samples
 TOP_SIDE = 4  # levels go on until a side would be shorter
@@ -42,9 +43,10 @@ def choose_settings(size: Size, options: Options, device: Device) -> Settings:
         raise SamewiseError("A flow halves its images at least twice; give a --size whose sides are multiples of 4.")
     fitting = [w for w in WIDTHS if _images_in_budget(size, w, options, device) >= w * IMAGES_PER_CHANNEL]
     batch = options.batch or (8 if max(size) > 256 else 32 if device == "cpu" else 64)
-    settings = default(size, options.width or max(fitting, default=WIDTHS[0]), batch, options)
-    if options.recipe in FLOW_BASELINES:  # whose U-Net is all that they have, and so is wider
-        levels = tuple(replace(level, unet_width=level.unet_width * 3 // 2) for level in settings.architecture.levels)
+    width = options.width or max(fitting, default=WIDTHS[0])
+    settings = default(size, width, batch, options)
+    if options.recipe in FLOW_BASELINES:
+        levels = _levels(size, width, BASELINE_STAGES)
         architecture = replace(settings.architecture, method=cast(Method, options.recipe), levels=levels)
         return replace(settings, architecture=architecture, rate=BASELINE_RATE)
     if options.recipe == "default":
@@ -56,7 +58,7 @@ def choose_settings(size: Size, options: Options, device: Device) -> Settings:
 def default(size: Size, width: int, batch: int, options: Options) -> Settings:
     """The best that we have measured. docs/flow.md gives the reason for each choice."""
     return Settings(
-        architecture=Architecture("funs", size, "periodic" in options.symmetry, _levels(size, width)),
+        architecture=Architecture("funs", size, "periodic" in options.symmetry, _levels(size, width, STAGES)),
         symmetry=options.symmetry,
         batch=batch,
         rate=0.012,
@@ -78,7 +80,7 @@ def dropout(conditions: int, settings: Settings) -> float:
     return float(np.interp(math.log10(conditions * copies * pixels), DROPOUT_FADES, (1, 0)))
 
 
-def _levels(size: Size, width: int) -> tuple[LevelShape, ...]:
+def _levels(size: Size, width: int, stages: tuple[tuple[int, float, float], ...]) -> tuple[LevelShape, ...]:
     sizes = [(size[0] // 2, size[1] // 2)]
     while min(sizes[-1]) >= 2 * TOP_SIDE and not (sizes[-1][0] % 2 or sizes[-1][1] % 2):
         sizes.append((sizes[-1][0] // 2, sizes[-1][1] // 2))
@@ -86,8 +88,8 @@ def _levels(size: Size, width: int) -> tuple[LevelShape, ...]:
     for number, own in enumerate(sizes):
         kept = 0 if own == sizes[-1] else 1 if number == 0 or min(own) >= FINE_SIDE else 4
         coarseness = min(number + max(4 - len(sizes), 0), 3)  # small images start where a large one's finest levels end
-        steps, share, unet_share = STAGES[coarseness]
-        levels.append(LevelShape(steps, width * share, kept, max(round(width * unet_share), 4)))
+        steps, share, unet_share = stages[coarseness]
+        levels.append(LevelShape(steps, max(round(width * share), 4), kept, max(round(width * unet_share), 4)))
     return tuple(levels)
 
 
