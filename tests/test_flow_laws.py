@@ -1,5 +1,7 @@
 """What holds for a flow with any weights."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +15,7 @@ from samewise.flow.batches import Batches, transformed
 from samewise.flow.config import Architecture, LevelShape
 from samewise.flow.ensembles import Request, then_mean_and_spread
 from samewise.flow.network import Funs
-from samewise.flow.objective import entropy
+from samewise.flow.objective import FunsObjective, entropy
 from samewise.flow.scaling import format_of
 from samewise.training.options import Options
 
@@ -96,6 +98,19 @@ def test_the_corners_of_an_interpolation_mix_the_two_parts():
     torch.testing.assert_close(torch.stack([top[0], bottom[-1]]), ends[:, 0], atol=0.01, rtol=0)
     mixed = torch.where(network.squeeze.mask > 0, first, second)
     torch.testing.assert_close(network.flow(top[-1:])[0][0], mixed, atol=0.01, rtol=0)
+
+
+def test_a_decoder_that_reads_wildly_pulls_on_the_mask_no_harder_for_it():
+    network, conditions = random_flow().requires_grad_(), torch.randn(8, 1, 16, 16)
+    settings = replace(
+        recipes.default((16, 16), 4, 8, Options()), architecture=Architecture("funs", (16, 16), False, LEVELS, 1)
+    )
+    objective, pulls = FunsObjective(settings, network, 0, 0), []
+    for wildness in 1e2, 1e8:
+        objective.decoder.head.weight.data.fill_(wildness)
+        loss = objective(network, conditions, conditions, torch.ones, 1)["recons"]
+        pulls.append(torch.autograd.grad(loss, network.squeeze.levels[-1])[0].norm())
+    assert 0 < pulls[1] < 2 * pulls[0]
 
 
 def test_the_entropy_loss_closes_weak_entries_and_spares_strong_ones():

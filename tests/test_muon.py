@@ -26,6 +26,14 @@ def test_steps_agree_with_torchs_muon():
     assert (kernel.flatten(1) - matrix).norm() < 0.05 * matrix.norm()
 
 
+def test_kernels_set_apart_take_steps_of_their_own_length():
+    first, second = (torch.nn.Parameter(torch.zeros(8, 4, 3, 3)) for _ in range(2))
+    optimiser = Adam([first, second], (0.9, 0.99), muon=SETTINGS, muon_apart=([second], MuonSettings(1, 0.9)))
+    optimiser.descend({"loss": ((first + second) * torch.randn(8, 4, 3, 3)).sum()}, 0.1)
+    assert second.norm() > 0
+    torch.testing.assert_close(first, 2 * second)
+
+
 def test_a_non_finite_step_changes_nothing_and_a_kernel_outside_the_step_stays():
     layers = torch.nn.Conv2d(4, 4, 1), torch.nn.Conv2d(4, 4, 1)
     network, images = torch.nn.Sequential(*layers), torch.randn(2, 4, 3, 3)

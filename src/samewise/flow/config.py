@@ -57,6 +57,7 @@ class Settings:
     batch: int
     rate: float
     muon: MuonSettings
+    unet_muon: MuonSettings  # for the prior's U-Net and the decoder
     ramp_share: float  # of the budget, over which the rate rises from zero
     decay_share: float  # and over which it falls to zero
     weights: Weights

@@ -53,7 +53,10 @@ class FunsObjective(nn.Module):
             latents, wanted = mask * drawn(prior[:count], normal(count, len(mask))), conditions[:count]
             if isinstance(network.encoder, ImageEncoder):
                 wanted = network.encoder.standardise(wanted)
-            losses["recons"] = weights.recons * surprise(self.decoder(network.flow.split(latents)), wanted).mean()
+            nats = surprise(self.decoder(network.flow.split(latents)), wanted)
+            if isinstance(network.encoder, ImageEncoder):  # heavy tails, or one wild reading could close the mask
+                nats = wanted[0].numel() * (2 * nats / wanted[0].numel()).log1p()
+            losses["recons"] = weights.recons * nats.mean()
         return losses
 
     def held_out(self, network: Funs, conditions: Tensor, targets: Tensor, noise: Tensor) -> Tensor:

@@ -63,6 +63,8 @@ def default(size: Size, width: int, batch: int, options: Options) -> Settings:
         batch=batch,
         rate=0.012,
         muon=MuonSettings(gain=4, momentum=0.9, decay=0.01),
+        # Nothing normalises these, and Muon moves a layer whose output is unused, so their features would overflow.
+        unet_muon=MuonSettings(gain=1.5, momentum=0.9, decay=0.1),
         ramp_share=0.02,
         decay_share=0.7,
         weights=Weights(

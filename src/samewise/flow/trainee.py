@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from lightning_fabric import Fabric
 from pydantic import TypeAdapter
-from torch import Tensor
+from torch import Tensor, nn
 
 from samewise.data.images import Summary
 from samewise.data.pairs import Pairs, load_pairs
@@ -67,7 +67,10 @@ class FlowTrainee(Trainee[Pairs]):
             self.objective = FunsObjective(replace(own, architecture=description.config), self.network, labels, dropout)
         self.objective.to(self.device)
         self.to(memory_format=torch.channels_last)
-        self.optimiser = Adam(self.parameters(), (0.9, 0.99), muon=own.muon)
+        unets = nn.ModuleList([self.network.encoder, self.objective] if isinstance(self.network, Funs) else [])
+        self.optimiser = Adam(
+            self.parameters(), (0.9, 0.99), muon=own.muon, muon_apart=(unets.parameters(), own.unet_muon)
+        )
         self.average = Average(self.network, own.average_share, own.average_longest)
         self.best = Best(self.average.network, self.batches, self.held_out.rows, own.batch)
         self.model, self.validations = Flow(self.best.network, description), 0

@@ -21,16 +21,20 @@ class Adam(nn.Module):
         weight_decay: float = 0,
         slower: Iterable[tuple[Iterable[nn.Parameter], float]] = (),
         muon: MuonSettings | None = None,
+        muon_apart: tuple[Iterable[nn.Parameter], MuonSettings] | None = None,
     ) -> None:
         """`slower` has further parameters, each group with its share of the rate. All must be on their device.
 
-        With `muon`, that steps the convolution kernels among `parameters` instead.
+        With `muon`, that steps the convolution kernels among `parameters` instead. `muon_apart` names some of
+        `parameters` whose kernels have other settings.
         """
         super().__init__()
         parameters = list(parameters)
         kernels = [weight for weight in parameters if muon and is_kernel(weight)]
         others = [weight for weight in parameters if not (muon and is_kernel(weight))]
-        self.muon = Muon(kernels, muon) if muon else None
+        apart = set(muon_apart[0] if muon_apart else ())
+        self.muon = Muon([weight for weight in kernels if weight not in apart], muon) if muon else None
+        self.muon_apart = Muon([weight for weight in kernels if weight in apart], muon_apart[1]) if muon_apart else None
         groups = [{"params": list(group), "share": share} for group, share in ((others, 1.0), *slower)]
         self.adam = torch.optim.Adam(groups, betas=betas, weight_decay=weight_decay, fused=True)
         self.weights = [weight for group in self.adam.param_groups for weight in group["params"]]
@@ -58,6 +62,6 @@ class Adam(nn.Module):
         if not (broken.is_mps and broken):  # Apple's kernel has not always honoured it
             self.adam.step()
         self.adam.zero_grad()
-        if self.muon:
-            self.muon.step(rate, broken)
+        for muon in filter(None, (self.muon, self.muon_apart)):
+            muon.step(rate, broken)
         return {name: loss.detach() for name, loss in losses.items()} | {f"{next(iter(losses))}_gradient": norm}
