@@ -106,6 +106,14 @@ def trained(squares, tmp_path_factory, private_cache):
 
 
 @pytest.fixture(scope="session")
+def generator(squares, tmp_path_factory, private_cache):
+    """A finished run that has learnt to draw squares."""
+    run = tmp_path_factory.mktemp("generator")
+    samewise.train("generator", squares, run, images=32_000, width=8, device="cpu")
+    return run
+
+
+@pytest.fixture(scope="session")
 def translator(squares, tmp_path_factory, private_cache):
     """A finished run that has learnt to recolour squares, from a teacher of its own."""
     run = tmp_path_factory.mktemp("translator")

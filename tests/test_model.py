@@ -46,6 +46,27 @@ def test_members_share_all_their_randomness_noise_included(noisy):
     np.testing.assert_array_equal(*noisy.sample(4).values())
 
 
+@pytest.mark.parametrize("which", ["model", "noisy"])
+def test_holding_one_part_varies_only_the_other(which, request):
+    model = request.getfixturevalue(which)
+    gates, free = model.network.latent.gates, model.sample(5)["red"]
+    for hold in "content", "style":
+        held = model.sample(5, hold=hold)["red"]
+        np.testing.assert_array_equal(held[0], free[0])
+        assert len(np.unique(np.concatenate([free, held]), axis=0)) == 9
+    gates.zero_()  # all is content now
+    assert len(np.unique(model.sample(5, hold="content")["red"], axis=0)) == 1
+    np.testing.assert_array_equal(model.sample(5, hold="style")["red"], model.sample(5)["red"])
+
+
+@pytest.mark.parametrize("which", ["model", "noisy"])
+def test_a_walk_passes_through_the_draws_in_small_steps(which, request):
+    model = request.getfixturevalue(which)
+    draws, walk = model.sample(4)["red"].astype(int), model.sample(31, interpolate=10)["red"].astype(int)
+    assert np.abs(walk[::10] - draws).max() <= 1
+    assert 0 < np.abs(np.diff(walk, axis=0)).mean() < 0.4 * np.abs(np.diff(draws, axis=0)).mean()
+
+
 def test_truncation_trades_variety_and_keeps_the_domains_apart(model):
     spreads = [model.sample(50, truncation=psi)["red"].std(0).mean() for psi in (0, 0.5, 1)]
     assert 0 == spreads[0] < spreads[1] < spreads[2]

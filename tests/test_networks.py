@@ -26,16 +26,17 @@ def test_any_size_goes_through_both_networks_on_any_device(recipe, size, channel
     domains = torch.zeros(4, dtype=torch.long, device="meta")
     images = network.render(network.styles(eps, domains), noise)
     assert images.shape == (4, channels, *size)
-    assert discriminator.to("meta")(images, domains).shape == (4, 1)
+    scores, logits = discriminator.to("meta")(images, domains)
+    assert (scores.shape, logits.shape) == ((4, 1), (4, 2))
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_the_domain_acts_only_through_the_mask(recipe):
+def test_the_domain_reaches_the_canvas_only_through_the_mask(recipe):
     network = Network(recipe((16, 16), 4, 8).architecture, 2, 3).requires_grad_(False)
     eps, noise = inputs(network)
 
     def members_agree():
-        return torch.equal(*(network.render(network.styles(eps, torch.full((4,), domain)), noise) for domain in (0, 1)))
+        return torch.equal(*(network.paint(network.styles(eps, torch.full((4,), u)), noise)[1] for u in (0, 1)))
 
     assert not members_agree()
     network.latent.gates.fill_(0.05)

@@ -27,15 +27,15 @@ def before_each_step(patch, action):
     patch.setattr(GeneratorTrainee, "step", lambda self, now: action(now) or step(self, now))
 
 
-def test_it_learns_aligned_varied_tuples_without_pairs(squares, tmp_path):
-    tuples = samewise.train("generator", squares, tmp_path, images=32_000, width=8, device="cpu").sample(200)
+def test_it_learns_aligned_varied_tuples_without_pairs(generator):
+    tuples = samewise.load(generator).sample(200)
     green, red = tuples["green"][..., 1] > 127, tuples["red"][..., 0] > 127
     assert max(tuples["green"][..., [0, 2]].mean(), tuples["red"][..., 1:].mean()) < 5
     assert red.sum((1, 2)).mean() == pytest.approx(49, rel=0.2)
     assert (green & red).sum() / (green | red).sum() > 0.85
     assert (red & np.roll(red, 1, 0)).sum() / (red | np.roll(red, 1, 0)).sum() < 0.4
-    assert min(log_of(tmp_path)[-1]["alignment"].values()) > 0.85
-    assert list(log_of(tmp_path)[-1]["variety"].values()) == pytest.approx([1, 1], abs=0.15)
+    assert min(log_of(generator)[-1]["alignment"].values()) > 0.85
+    assert list(log_of(generator)[-1]["variety"].values()) == pytest.approx([1, 1], abs=0.15)
 
 
 def test_running_scores_are_logged_and_shown_and_leave_training_as_it_is(

@@ -191,7 +191,7 @@ def test_stems_stay_apart_and_one_that_is_alone_keeps_its_name(stems):
         ("translate {translator} {image} --to red --reference {translator}/log.jsonl", "not in a known image format"),
         ("translate {translator} {translator}/log.jsonl --to red", "No image in"),
         ("translate {translator} missing --to red", "does not exist"),
-        ("translate {generator} {image} --to red", "is a generator, and this needs a translator"),
+        ("translate {generator} {image} --count 2", "--count is not for a generator"),
         ("sample {translator}", "is a translator, and this needs a generator"),
     ],
 )

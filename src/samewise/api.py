@@ -37,14 +37,16 @@ def train(kind: Kind, data: PathLike, out: PathLike, **options: Any) -> "Model":
     """Train on `data`, a folder or zip with a folder per domain or of pairs, into the new run folder `out`.
 
     The options are `minutes` or `images`, `size`, `seed`, `recipe`, `width`, `batch`, `device`, `precision`,
-    `sparsity` and `style_dimension`; for a translator, `teacher`; and for a flow, `symmetry` and `vgg_weights`.
+    `sparsity` and `style_dimension`; for a generator, `pairs`; for a translator, `teacher`; and for a flow, `symmetry`
+    and `vgg_weights`.
     """
     started = time.monotonic()
     if isinstance(teacher := options.get("teacher"), str | os.PathLike):
         own = Run(Path(teacher)).teacher  # a translator's run has one to lend
         options["teacher"] = (own if own.is_file() else _model_file(teacher)).resolve()
-    if isinstance(weights := options.get("vgg_weights"), str | os.PathLike):
-        options["vgg_weights"] = Path(weights).resolve()
+    for name in "pairs", "vgg_weights":
+        if isinstance(path := options.get(name), str | os.PathLike):
+            options[name] = Path(path).resolve()
     config = validated(RunConfig, kind=kind, data=Path(data).resolve(), options=validated(Options, **options))
     return _start(config, Run(Path(out)), started)
 
@@ -196,10 +198,11 @@ def demo(minutes: float = 5, out: PathLike | None = None) -> Path:
 
 
 def _start(config: RunConfig, run: Run, started: float) -> "Model":
-    for path in config.data, run.folder, config.options.teacher, config.options.vgg_weights:
+    for path in config.data, run.folder, config.options.pairs, config.options.teacher, config.options.vgg_weights:
         if re.search("[\ud800-\udfff]", str(path)):  # neither JSON nor safetensors takes such a path
             raise SamewiseError(f"The path {path} is not valid Unicode; rename it.")
-    _require_outside(config.data, run.folder)
+    for images in filter(None, (config.data, config.options.pairs)):
+        _require_outside(images, run.folder)
     run.require_new()
     existed = run.folder.exists()
     with run.held():

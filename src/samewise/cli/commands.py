@@ -95,6 +95,7 @@ def train(
     precision: Literal["bf16", "float32"] | None = None,
     sparsity: float | None = None,
     style_dimension: int | None = None,
+    pairs: Path | None = None,
     teacher: Path | None = None,
     symmetry: str = "",
     vgg_weights: Path | None = None,
@@ -122,6 +123,7 @@ def train(
         precision: By default bf16 where the hardware has it.
         sparsity: The weight of the mask's penalty, lambda, in place of the recipe's.
         style_dimension: A fixed number of style latents, in place of the learnt mask.
+        pairs: For a generator, a few true tuples: a folder with one folder per domain, whose names match.
         teacher: A generator for a translator to learn from. Without one, the run trains its own first.
         symmetry: What a flow's data obey, with commas between: periodic (edges wrap around), square (flips and
             quarter turns) and sign (both sides negated). None is assumed.
@@ -148,6 +150,8 @@ def sample(
     count: int = 24,
     seed: int = 0,
     truncation: float | None = None,
+    hold: Literal["content", "style"] | None = None,
+    interpolate: int | None = None,
     temperature: float | None = None,
     device: Literal["cpu", "cuda", "mps"] | None = None,
 ) -> None:
@@ -159,10 +163,13 @@ def sample(
         count: How many tuples.
         seed: The same seed gives the same tuples, whatever the count.
         truncation: A generator's. Below 1, more typical and less varied.
+        hold: For a generator, keep this part of the first tuple in all of them, and vary the other.
+        interpolate: For a generator, walk from each draw to the next in this many tuples.
         temperature: A flow's, from 0 to 2. Below 1, more typical and less varied.
         device: By default a GPU if there is one.
     """
-    options = {"count": count, "seed": seed, "truncation": truncation, "temperature": temperature}
+    options: dict[str, object] = {"count": count, "seed": seed, "temperature": temperature}
+    options |= {"truncation": truncation, "hold": hold, "interpolate": interpolate}
     print(_call(samewise.load(model, device), "write_samples", "generator", out, **options))
 
 
@@ -174,27 +181,31 @@ def translate(
     to: str | None = None,
     reference: Path | None = None,
     count: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     temperature: float | None = None,
     statistics: bool = False,
+    domain: str | None = None,
+    refine: int | None = None,
     device: Literal["cpu", "cuda", "mps"] | None = None,
 ) -> None:
     """Put images into another domain, or draw a flow's targets for them, as OUT/<stem>.png.
 
     Args:
-        model: A run folder or a .safetensors file, of a translator or a flow.
+        model: A run folder or a .safetensors file.
         input: An image, or a folder or zip of images. Subfolders are kept.
         out: A folder outside the input. No file in it is replaced.
-        to: For a translator, the domain to translate into.
+        to: The domain to translate into. Without it, a generator writes every one, as OUT/<stem>/<domain>.png.
         reference: An image of that domain whose style to take. By default the domain's typical style.
         count: This many random styles or targets for each image, as OUT/<stem>/00.png and so on.
-        seed: Decides them.
+        seed: Decides them; 0.
         temperature: A flow's, from 0 to 2. Below 1, more typical and less varied.
         statistics: For a flow, also write each ensemble's mean.tif and spread.tif.
+        domain: For a generator, the domain that the inputs are in. By default, whichever draws each one best.
+        refine: For a generator, steps of optimisation that bring its guess nearer to each input; try 60.
         device: By default a GPU if there is one.
     """
     options: dict[str, object] = {"to": to, "reference": reference, "count": count, "seed": seed}
-    options |= {"temperature": temperature, "statistics": statistics or None}
+    options |= {"temperature": temperature, "statistics": statistics or None, "domain": domain, "refine": refine}
     _call(samewise.load(model, device), "write_translations", "translator", input, out, **options)
     print(out)
 

@@ -91,7 +91,7 @@ class Job:
         if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
             raise SamewiseError(f"{out} is inside {source}, where outputs would mix with inputs; choose one outside.")
         self.source, self.out, self.pixels, self.size = source, out, pixels, size
-        self.outputs = [f"/{name}" for name in (*numbered(count), *extras)] if count else [""]
+        self.outputs = [f"/{name}" for name in (*numbered(count or 0), *extras)] or [""]
         self.skipped, self.sizes = 0, Counter[Size]()  # of the files
 
     def run(self, translate: Callable[[Pixels], Iterator[Pixels]]) -> list[Path]:

@@ -12,7 +12,8 @@ from samewise.data.decode import Pixels
 from samewise.data.images import ImageSet
 from samewise.data.layout import match_names
 from samewise.data.pixel_format import PixelFormat
-from samewise.generator.model import Generator, Request
+from samewise.generator.draws import Request
+from samewise.generator.model import Generator
 
 
 @dataclass(frozen=True)

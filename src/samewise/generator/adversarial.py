@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from lightning_fabric import Fabric
 from torch import Tensor, nn
 
-from samewise.data.images import ImageSet
 from samewise.generator.config import AdversarialSettings
 from samewise.generator.discriminator import GROUP, Discriminator
+from samewise.generator.examples import Examples
 from samewise.generator.network import Network
 from samewise.generator.synthesis import Styles
 from samewise.generator.warm_start import Sparsity, WarmStart
@@ -29,6 +29,11 @@ def _paired(x: Tensor) -> Tensor:
     return x.unflatten(0, (-1, 2, GROUP))[:, 0].repeat(1, 2, 1).flatten(0, 1)
 
 
+def _members(images: Tensor) -> list[Tensor]:
+    """The two sides of what `_paired` made alike."""
+    return [half.flatten(0, 1) for half in images.unflatten(0, (-1, 2, GROUP)).unbind(1)]
+
+
 def _by_head(network: Network, values: Tensor) -> Tensor:
     """One value per image from one per head. TGAN's conditional head counts as much as its label does."""
     if values.shape[1] == 1:
@@ -40,11 +45,13 @@ def _by_head(network: Network, values: Tensor) -> Tensor:
 class Adversarial(nn.Module):
     mean_path_length: Tensor
 
-    def __init__(self, settings: AdversarialSettings, network: Network, images: ImageSet, fabric: Fabric) -> None:
+    def __init__(self, settings: AdversarialSettings, network: Network, examples: Examples, fabric: Fabric) -> None:
         super().__init__()
-        self.settings, self.images, self.autocast = settings, images, fabric.autocast
-        domains, channels = len(images.summary.domains), images.summary.format.channels
-        self.discriminator = Discriminator(network.architecture, domains, channels, settings.label_depth)
+        self.settings, self.examples, self.autocast = settings, examples, fabric.autocast
+        domains, channels = len(examples.images.rows), examples.images.summary.format.channels
+        self.discriminator = Discriminator(
+            network.architecture, domains, channels, settings.label_depth, settings.detail_gain
+        )
         self.augment = AdaptiveAugment(
             settings.augmentations, settings.augment_target, settings.augment_limit, settings.augment_ramp_images
         )
@@ -53,8 +60,12 @@ class Adversarial(nn.Module):
         # A lazy regulariser takes steps of its own, so the rate and the memory of each step shrink to match.
         self.discriminator_share = R1_EVERY / (R1_EVERY + 1)
         self.generator_share = PATH_LENGTH_EVERY / (PATH_LENGTH_EVERY + 1) if settings.path_length else 1
-        self.discriminator_optimiser = Adam(self.discriminator.parameters(), (0.0, 0.99**self.discriminator_share))
-        self.generator_optimiser = Adam(network.parameters(), (0.0, 0.99**self.generator_share))
+        self.discriminator_optimiser = Adam(
+            self.discriminator.parameters(), (0.0, 0.99**self.discriminator_share), muon=settings.discriminator_muon
+        )
+        self.generator_optimiser = Adam(
+            network.parameters(), (0.0, 0.99**self.generator_share), muon=settings.generator_muon
+        )
 
     def step(self, network: Network, warm: WarmStart | None, step: Step, progress: float, sparsity: Sparsity) -> Losses:
         settings = self.settings
@@ -63,11 +74,12 @@ class Adversarial(nn.Module):
         discriminator_rate = settings.discriminator_rate * self.discriminator_share * decay
         generator_rate = settings.generator_rate * self.generator_share * decay * ramp
 
-        real, domains = step.draw(self.images, settings.batch, GROUP if settings.same_domain_groups else 1)
+        real, domains = self.examples.draw(step, settings.batch, GROUP if settings.same_domain_groups else 1)
+        anchors = self.examples.to_autoencode(step, real[::2], domains[::2]) if warm else ()
         layers = 2 * len(network.architecture.levels)
         crossovers = np.where(step.rng.random(3) < settings.style_mixing, step.rng.integers(1, layers, 3), layers)
         transforms = [self.augment.draw((count * len(real), *real.shape[1:]), step.rng) for count in (2, 1)]
-        drawn = real, domains, crossovers[:2], transforms, (discriminator_rate, generator_rate)
+        drawn = real, anchors, domains, crossovers[:2], transforms, (discriminator_rate, generator_rate)
         losses = step.run(self._play, network, warm, sparsity, step.normal, *drawn)
         if step.number % R1_EVERY == 0:
             drawn_anew = self.augment.draw(real.shape, step.rng)
@@ -85,6 +97,7 @@ class Adversarial(nn.Module):
         sparsity: Sparsity,
         normal: Normal,
         real: Tensor,
+        anchors: tuple[Tensor, ...],
         domains: Tensor,
         crossovers: Tensor,
         transforms: list[Transforms],
@@ -92,19 +105,29 @@ class Adversarial(nn.Module):
     ) -> Losses:
         """The discriminator's turn, then the generator's. The last three arguments have an entry for each."""
         with torch.set_grad_enabled(self.settings.reuse_fakes):
-            fake, terms = self._generate(network, warm, real, domains, crossovers[0], normal)
+            fake, terms = self._generate(network, warm, anchors, domains, crossovers[0], normal)
         both = torch.cat([real, fake.detach()])
-        real_scores, fake_scores = self._score(both, domains.repeat(2), transforms[0]).chunk(2)
+        scores, logits = self._score(both, domains.repeat(2), transforms[0])
+        real_scores, fake_scores = scores.chunk(2)
         self.augment.observe(real_scores[:, 0])
         loss = _by_head(network, F.softplus(-real_scores)).mean() + _by_head(network, F.softplus(fake_scores)).mean()
-        losses = self.discriminator_optimiser.descend({"discriminator": loss}, rates[0])
+        losses = self.discriminator_optimiser.descend(
+            {"discriminator": loss, **self._recognition("real", logits[: len(real)], domains)}, rates[0]
+        )
 
         if not self.settings.reuse_fakes:
-            fake, terms = self._generate(network, warm, real, domains, crossovers[1], normal)
-        loss = _by_head(network, F.softplus(-self._score(fake, domains, transforms[1]))).mean()
+            fake, terms = self._generate(network, warm, anchors, domains, crossovers[1], normal)
+        scores, logits = self._score(fake, domains, transforms[1])
+        loss = _by_head(network, F.softplus(-scores)).mean()
+        terms |= self._recognition("fake", logits, domains)
         return losses | self.generator_optimiser.descend({"generator": loss, "sparsity": sparsity(), **terms}, rates[1])
 
-    def _score(self, images: Tensor, domains: Tensor, transforms: Transforms) -> Tensor:
+    def _recognition(self, side: str, logits: Tensor, domains: Tensor) -> Losses:
+        """It is nil where a look shows the domain, and otherwise pushes the canvases apart until something does."""
+        weight = self.settings.recognition
+        return {f"{side}_domain": weight * F.cross_entropy(logits, domains)} if weight else {}
+
+    def _score(self, images: Tensor, domains: Tensor, transforms: Transforms) -> tuple[Tensor, Tensor]:
         images = augment(images, transforms)
         with self.autocast():
             return self.discriminator(images, domains)
@@ -116,34 +139,42 @@ class Adversarial(nn.Module):
         return styles.mixed(network.styles(network.eps(normal(len(eps), network.eps_randomness)), domains), crossover)
 
     def _generate(
-        self, network: Network, warm: WarmStart | None, real: Tensor, domains: Tensor, crossover: Tensor, normal: Normal
+        self,
+        network: Network,
+        warm: WarmStart | None,
+        anchors: tuple[Tensor, ...],
+        domains: Tensor,
+        crossover: Tensor,
+        normal: Normal,
     ) -> tuple[Tensor, Losses]:
         """Fakes of `domains`, and the generator's terms that need no discriminator."""
-        settings, batch, terms = self.settings, len(real), {}
+        settings, batch, terms = self.settings, len(domains), {}
         eps = network.eps(normal(batch, network.eps_randomness))
         noise = normal(batch, network.noise_randomness)
-        if settings.edges:  # neighbouring groups are in different domains, so sharing randomness makes them tuples
+        if settings.canvas:  # neighbouring groups are in different domains, so sharing randomness makes them tuples
             eps, noise = _paired(eps), _paired(noise)
         if warm:  # half the real images ride along in the same pass
-            eps = torch.cat([eps, warm.encode(real[::2], normal)])
+            eps = torch.cat([eps, warm.encode(network, anchors[0], normal)])
             domains, noise = torch.cat([domains, domains[::2]]), torch.cat([noise, noise[::2]])
         styles = self._styles(network, eps, domains, crossover, normal)
         with self.autocast():
-            fake, decoded = network.render(styles, noise).tensor_split([batch])
+            images, canvases = network.paint(styles, noise)
+        fake, decoded = images.tensor_split([batch])
         if settings.clip:
             fake = fake.clamp(-1, 1)
         if warm:
-            terms["anchor"] = warm.anchor(decoded, real[::2])
-        if settings.edges:
-            # The logarithm pulls hard on domains that nearly agree, and lets go of those that really differ.
-            first, second = (half.flatten(0, 1) for half in fake.unflatten(0, (-1, 2, GROUP)).unbind(1))
-            terms["edges"] = settings.edges * (edge_mismatch(first, second) / 1e-3).log1p().mean()
+            terms["anchor"] = warm.anchor(decoded, anchors[1])
+        if settings.canvas:
+            # The logarithms pull hard on domains that nearly agree, and let go of those that really differ.
+            differences = torch.sub(*_members(canvases[:batch])).abs().mean((1, 2, 3))
+            terms["canvas"] = settings.canvas * (differences / 0.02).log1p().mean()
+            terms["edges"] = settings.edges * (edge_mismatch(*_members(fake)) / 1e-3).log1p().mean()
         return fake, terms
 
     def _r1(self, network: Network, real: Tensor, domains: Tensor, transforms: Transforms, rate: Scalar) -> Losses:
         """Penalises the discriminator's slope at real images. Like the path length, it runs in float32."""
         real = real.detach().requires_grad_()
-        scores = _by_head(network, self.discriminator(augment(real, transforms), domains))
+        scores = _by_head(network, self.discriminator(augment(real, transforms), domains)[0])
         (slope,) = torch.autograd.grad(scores.sum(), real, create_graph=True)
         loss = R1_EVERY * self.settings.r1_gamma / 2 * slope.square().sum() / len(real)
         return self.discriminator_optimiser.descend({"r1": loss}, rate)
@@ -155,7 +186,7 @@ class Adversarial(nn.Module):
         eps = network.eps(normal(len(domains), network.eps_randomness))
         styles = self._styles(network, eps, domains, crossover, normal)
         layers = torch.stack(styles.layers)
-        images = network.render(styles._replace(layers=list(layers)), normal(len(domains), network.noise_randomness))
+        images = network.paint(styles._replace(layers=list(layers)), normal(len(domains), network.noise_randomness))[0]
         direction = normal(*images.shape) / math.sqrt(images.shape[2] * images.shape[3])
         (slopes,) = torch.autograd.grad((images * direction).sum(), layers, create_graph=True)
         lengths = slopes.square().sum(2).mean(0).sqrt()

@@ -7,6 +7,7 @@ from pydantic.dataclasses import dataclass
 
 from samewise.layers.augment import Family
 from samewise.layers.resample import pyramid
+from samewise.training.muon import MuonSettings
 from samewise.training.options import STRICT, Size
 
 Width = Annotated[int, Field(ge=1, le=1024)]
@@ -39,6 +40,9 @@ class Architecture:
     noise: bool
     image_skips: bool  # whether every level adds to the image, or only the last
     method: Method = "flow"
+    encoder: bool = False  # from images to eps, which the warm start trains
+    look_filters: Annotated[int, Field(ge=0, le=64)] = 0  # of the domains' looks; with 0 they have none
+    posed: bool = False  # whether each domain has a warp of its own, fitted to known tuples
 
     @property
     def levels(self) -> list[tuple[tuple[int, int], int]]:
@@ -52,9 +56,13 @@ class WarmStartSettings:
     share: float  # of the budget
     batch: int
     rate: float
+    muon: MuonSettings
     reconstruction: float  # nats per unit of mean squared error
     edges: float  # weight of the edge mismatch between a code's images in two domains
-    leak: float  # nats per unit of squared distance between the domains' mean codes
+    canvas: float  # and of the mean difference between its two canvases
+    leak: float  # weight of what a critic can tell of the domain from the code
+    sight_ramp: tuple[float, float]  # shares of this phase between which the encoder comes to see more than edges
+    reach_ramp: tuple[float, float]  # and between which the domain comes to reach the canvas
     anchor: float  # weight of the coarse reconstruction that goes on in the adversarial phase
 
 
@@ -63,12 +71,17 @@ class AdversarialSettings:
     batch: int
     generator_rate: float
     discriminator_rate: float
+    generator_muon: MuonSettings | None
+    discriminator_muon: MuonSettings | None
     ramp_share: float  # of this phase, over which the generator's rate rises from zero
     decay_share: float  # of this phase, over which both rates fall to zero
     same_domain_groups: bool  # whether minibatch deviation compares images of one domain
     reuse_fakes: bool  # whether the generator learns from the fakes that the discriminator just saw
     clip: bool  # whether fakes are clipped to the data's range, as samples are
     edges: float  # weight of the logarithm of the edge mismatch within a tuple
+    canvas: float  # and of that of the mean difference between its canvases
+    recognition: float  # weight of naming the domain: of real images for the discriminator, of fakes for the generator
+    detail_gain: float  # of the discriminator's first layer; with 0 that is StyleGAN2's
     label_depth: int  # of the discriminator's network for the domain
     r1_gamma: float
     path_length: float

@@ -30,6 +30,9 @@ class DomainLatent(nn.Module):
         """The share of eps that reaches z unchanged, which is the least slope of the map."""
         return 1.0
 
+    def is_style(self, latents: int) -> Tensor:
+        return F.pad(self.mask, (0, latents - len(self.gates))) > 0
+
     def penalty(self, spared: int = 0) -> Tensor:
         """The mean of |m|, in which the `spared` largest entries count as zero."""
         return self.openings.abs().sort(descending=True).values[spared:].sum() / len(self.gates)

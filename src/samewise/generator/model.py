@@ -1,7 +1,7 @@
-"""A trained generator: sampling tuples, describing itself, and its file."""
+"""A trained generator: sampling tuples, redrawing real images, describing itself, and its file."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,15 +11,21 @@ import torch
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from samewise.data.decode import Pixels
+from samewise.data.decode import Pixels, fit
+from samewise.data.depth import format_for, to_pixels, to_tensor
+from samewise.data.folders import Job, read_image
 from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
 from samewise.data.write import GRID_TUPLES, write_grid, write_tuples
+from samewise.errors import SamewiseError
 from samewise.generator.config import Architecture
+from samewise.generator.draws import Part, Request, draw
 from samewise.generator.network import Network
-from samewise.training.options import STRICT, Seed, validated
+from samewise.generator.projection import locate, show
+from samewise.training.options import STRICT, validated
 from samewise.training.trained import Trained
 
+PathLike = str | os.PathLike[str]
 PIXELS_PER_PASS = 2**15
 
 
@@ -34,10 +40,8 @@ class Description:
 
 
 @dataclass(frozen=True, config=STRICT)
-class Request:
-    count: Annotated[int, Field(ge=1)]
-    seed: Seed
-    truncation: Annotated[float, Field(ge=0)]
+class Refinement:
+    refine: Annotated[int, Field(ge=0, le=10_000)] | None
 
 
 class Generator(Trained[Network]):
@@ -46,17 +50,59 @@ class Generator(Trained[Network]):
     network_type, description_type = Network, Description
     description: Description
 
-    def sample(self, count: int = GRID_TUPLES, seed: int = 0, truncation: float = 1.0) -> dict[str, Pixels]:
-        """For each domain, an array of (count, height, width, channels). Equal indices make a tuple."""
-        tuples = list(self.tuples(validated(Request, count=count, seed=seed, truncation=truncation)))
-        return dict(zip(self.domains, np.stack(tuples, 1), strict=True))
+    def sample(
+        self,
+        count: int = GRID_TUPLES,
+        seed: int = 0,
+        truncation: float = 1.0,
+        hold: Part | None = None,
+        interpolate: int = 1,
+    ) -> dict[str, Pixels]:
+        """For each domain, an array of (count, height, width, channels). Equal indices make a tuple.
+
+        All tuples keep the first one's content or style, if one is to `hold`. They walk from each draw to the next
+        in `interpolate` steps.
+        """
+        request = validated(Request, count=count, seed=seed, truncation=truncation, hold=hold, interpolate=interpolate)
+        return dict(zip(self.domains, np.stack(list(self.tuples(request)), 1), strict=True))
 
     def write_samples(
-        self, out: str | os.PathLike[str], count: int = GRID_TUPLES, seed: int = 0, truncation: float = 1.0
+        self,
+        out: PathLike,
+        count: int = GRID_TUPLES,
+        seed: int = 0,
+        truncation: float = 1.0,
+        hold: Part | None = None,
+        interpolate: int = 1,
     ) -> Path:
         """Write `out/<domain>/000000.png`, one name per tuple, and `out/grid.png`, whose path is returned."""
-        request = validated(Request, count=count, seed=seed, truncation=truncation)
+        request = validated(Request, count=count, seed=seed, truncation=truncation, hold=hold, interpolate=interpolate)
         return write_tuples(Path(out), self.tuples(request), request.count, self.description.pixels, self.domains)
+
+    def translate(
+        self, image: PathLike | Pixels, to: str | None = None, domain: str | None = None, refine: int | None = None
+    ) -> Pixels | dict[str, Pixels]:
+        """Redraw a real image, or a batch, at the model's size: in the domain `to`, or as a dictionary of all.
+
+        `domain` is the image's own, by default whichever draws it best. `refine` is steps of optimisation.
+        """
+        translate, pixels = self._translation(to, domain, refine), read_image(image, self.size)
+        batch = np.stack([fit(one, self.size) for one in pixels]) if pixels.ndim == 4 else pixels[None]
+        results = [result if pixels.ndim == 4 else result[0] for result in translate(batch)]
+        return results[0] if to else dict(zip(self.domains, results, strict=True))
+
+    def write_translations(
+        self,
+        source: PathLike,
+        out: PathLike,
+        to: str | None = None,
+        domain: str | None = None,
+        refine: int | None = None,
+    ) -> list[Path]:
+        """Redraw a file, folder or zip into `out/<stem>/<domain>.png` or, with `to`, `out/<stem>.png`."""
+        translate = self._translation(to, domain, refine)
+        job = Job(Path(source), Path(out), None, self.description.pixels, self.size, () if to else self.domains)
+        return job.run(translate)
 
     def write_grid(self, stem: Path) -> Path:
         """The first tuples of seed 0, fewer where images are large."""
@@ -85,16 +131,11 @@ class Generator(Trained[Network]):
 
         Each tuple has its own random stream, and every pass the same shape, so the count cannot change a bit.
         """
-        network, device = self.network, self.device
-        per_pass = max(PIXELS_PER_PASS // (self.size[0] * self.size[1]), 1)
-        lengths = [network.eps_randomness, network.noise_randomness]
-        domains = torch.tensor([self.domains.index(name) for name in only or self.domains], device=device)
+        network, per_pass = self.network, self._per_pass
+        domains = torch.tensor([self.domains.index(name) for name in only or self.domains], device=self.device)
         centres = [network.centre(domain) for domain in domains] if request.truncation != 1 else None
         for first in range(0, request.count, per_pass):
-            streams = (np.random.default_rng([request.seed, number]) for number in range(first, first + per_pass))
-            normal = np.stack([stream.standard_normal(sum(lengths), np.float32) for stream in streams])
-            latents, noise = torch.from_numpy(normal).to(device).split(lengths, 1)
-            eps, members = network.eps(latents), []
+            (eps, noise), members = draw(network, request, first + np.arange(per_pass)), []
             for number, domain in enumerate(domains):
                 styles = network.styles(eps, domain.expand(per_pass))
                 if centres:
@@ -102,3 +143,31 @@ class Generator(Trained[Network]):
                 members.append(network.render(styles, noise).permute(0, 2, 3, 1))
             pixels = self.description.pixels.restore(torch.stack(members, 1).cpu().numpy())
             yield from islice(pixels, request.count - first)
+
+    @property
+    def _per_pass(self) -> int:
+        return max(PIXELS_PER_PASS // (self.size[0] * self.size[1]), 1)
+
+    def _translation(
+        self, to: str | None, domain: str | None, refine: int | None
+    ) -> Callable[[Pixels], Iterator[Pixels]]:
+        """From a batch at the model's size to a batch for each domain that is asked for."""
+        steps = validated(Refinement, refine=refine).refine
+        targets, sources = self._numbers(to, "--to"), self._numbers(domain, "--domain")
+
+        @torch.no_grad()
+        def translate(batch: Pixels) -> Iterator[Pixels]:
+            own = format_for(batch, self.description.pixels)
+            passes = to_tensor(batch, own).split(self._per_pass)
+            found = [locate(self.network, some.to(self.device), sources, steps) for some in passes]
+            for target in targets:
+                yield to_pixels(torch.cat([show(self.network, eps, target).cpu() for eps in found]), own)
+
+        return translate
+
+    def _numbers(self, domain: str | None, option: str) -> list[int]:
+        if domain and domain not in self.domains:
+            raise SamewiseError(
+                f"The model has no domain called {domain!r}; give {option} one of {', '.join(self.domains)}."
+            )
+        return [self.domains.index(domain)] if domain else list(range(len(self.domains)))

@@ -1,13 +1,16 @@
-"""The generator network G(eps, u): prior, domain latent, mapping and synthesis."""
+"""The generator network G(eps, u): prior, domain latent, mapping, synthesis, look and pose."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from samewise.generator.config import Architecture
+from samewise.generator.encoder import Encoder
 from samewise.generator.flows import SeluFlow, SigmoidFlow
 from samewise.generator.latent import DomainLatent, FixedLatent, SigmoidLatent
+from samewise.generator.looks import Looks, clipped
 from samewise.generator.mapping import JointMapping, SplitMapping
+from samewise.generator.poses import Poses
 from samewise.generator.prior import MixturePrior
 from samewise.generator.synthesis import Styles, Synthesis
 
@@ -29,6 +32,9 @@ class Network(nn.Module):
         self.latent = LATENTS[a.method](_flow(a, domains), a.candidates) if a.method in LATENTS else None
         self.mapping = SplitMapping(a, a.content, domains) if a.content else JointMapping(a, domains)
         self.synthesis = Synthesis(a, domains, channels)
+        self.looks = Looks(domains, channels, a.look_filters) if a.look_filters else None
+        self.encoder = Encoder(a, channels) if a.encoder else None
+        self.poses = Poses(domains) if a.posed else None
 
         # How many standard normal numbers a tuple takes. The prior needs one more than it gives.
         self.noise_sizes = self.synthesis.sizes if a.noise else []
@@ -42,11 +48,18 @@ class Network(nn.Module):
         candidates, rest = normal.tensor_split([self.architecture.candidates], 1)
         return torch.cat([candidates, self.prior(rest)], 1)
 
-    def styles(self, eps: Tensor, domains: Tensor) -> Styles:
-        """Call it outside autocast: rounding to bf16 would make steps of the flow."""
+    def encode(self, images: Tensor, domain: int) -> Tensor:
+        """The likeliest eps of images of one domain. The encoder inverts both G and that domain's map."""
+        assert self.encoder
+        if self.poses:
+            images = self.poses.undo(images, torch.full((len(images),), domain, device=images.device))
+        return self.encoder(images)[0]
+
+    def styles(self, eps: Tensor, domains: Tensor, reach: float | Tensor = 1) -> Styles:
+        """`reach` scales the flow's move. Call it outside autocast: rounding to bf16 would make steps of the flow."""
         if not self.latent:
             return self.mapping(eps, eps.new_zeros(self.architecture.candidates), domains)
-        return self.mapping(self.latent(eps, domains), self.latent.mask, domains)
+        return self.mapping(eps.lerp(self.latent(eps, domains), reach), self.latent.mask, domains)
 
     def centre(self, domain: Tensor) -> Styles:
         """One domain's mean styles, towards which truncation pulls."""
@@ -56,8 +69,17 @@ class Network(nn.Module):
 
     def render(self, styles: Styles, noise: Tensor) -> Tensor:
         """Images, unclipped, from styles and (batch, noise_randomness) standard normal numbers."""
+        images = self.paint(styles, noise)[0]
+        return self.poses(images, styles.domains) if self.poses else images
+
+    def paint(self, styles: Styles, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The images in the frame that all domains share, and their canvases, which have no look yet."""
         maps, start = [], 0
         for height, width in self.noise_sizes:
             maps.append(noise[:, start : start + height * width].view(-1, 1, height, width))
             start += height * width
-        return self.synthesis(styles, maps)
+        canvas = self.synthesis(styles, maps)
+        if not self.looks:
+            return canvas, canvas
+        canvas = clipped(canvas)
+        return self.looks(canvas, styles.domains), canvas

@@ -6,6 +6,7 @@ from samewise.errors import SamewiseError
 from samewise.generator.config import AdversarialSettings, Architecture, Content, Settings, WarmStartSettings
 from samewise.layers.resample import pyramid
 from samewise.training.machine import nominal_flops
+from samewise.training.muon import MuonSettings
 from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Device, Options, Size, split_recipe
 
 WIDTHS = 16, 32, 64, 128, 256
@@ -31,7 +32,7 @@ def choose_size(typical: Size, options: Options, device: Device) -> Size:
 def choose_settings(size: Size, options: Options, device: Device) -> Settings:
     base, method = split_recipe(options.recipe)
     settings = _choose_base(base, size, options, device)
-    architecture = replace(settings.architecture, method=method)  # type: ignore[arg-type]
+    architecture = replace(settings.architecture, method=method, posed=bool(options.pairs))  # type: ignore[arg-type]
     if options.style_dimension:
         return replace(settings, architecture=_fix_style(architecture, options.style_dimension), sparsity=0)
     sparsity = settings.sparsity if options.sparsity is None else options.sparsity
@@ -80,20 +81,37 @@ def default(size: Size, width: int, batch: int) -> Settings:
             mapping_rate=0.1,
             noise=False,
             image_skips=False,
+            encoder=True,
+            look_filters=4,
         ),
         warm_start=WarmStartSettings(
-            share=0.4, batch=2 * batch, rate=0.02, reconstruction=48 * max(size), edges=0.5, leak=10, anchor=20
+            share=0.4,
+            batch=2 * batch,
+            rate=0.02,
+            muon=MuonSettings(gain=6, momentum=0.9),
+            reconstruction=48 * max(size),
+            edges=0.5,
+            canvas=6,
+            leak=0.3,
+            sight_ramp=(0.2, 0.4),
+            reach_ramp=(0.6, 0.8),
+            anchor=20,
         ),
         adversarial=AdversarialSettings(
             batch=batch,
             generator_rate=0.003,
             discriminator_rate=0.01,
+            generator_muon=MuonSettings(gain=8, momentum=0.8),
+            discriminator_muon=MuonSettings(gain=4, momentum=0.8),
             ramp_share=0.03,
             decay_share=0.75,
             same_domain_groups=True,
             reuse_fakes=True,
             clip=True,
             edges=0.05,
+            canvas=0.5,
+            recognition=0.5,
+            detail_gain=4,
             label_depth=0,
             r1_gamma=0.5 * max(size[0] * size[1] / 64**2, 1),
             path_length=0,
@@ -111,14 +129,24 @@ def default(size: Size, width: int, batch: int) -> Settings:
 
 
 def plain(size: Size, width: int, batch: int) -> Settings:
-    """The default's small networks and quick schedule, with none of its aids to alignment: the paper's loss alone."""
+    """The default's small networks and quick schedule, with none of its aids: the paper's loss and optimiser alone."""
     ours = default(size, width, batch)
     candidates = ours.architecture.latent - ours.architecture.candidates
     return replace(
         ours,
-        architecture=replace(ours.architecture, content=None, latent=2 * candidates, candidates=candidates),
+        architecture=replace(
+            ours.architecture, content=None, latent=2 * candidates, candidates=candidates, encoder=False, look_filters=0
+        ),
         warm_start=None,
-        adversarial=replace(ours.adversarial, edges=0),
+        adversarial=replace(
+            ours.adversarial,
+            edges=0,
+            canvas=0,
+            recognition=0,
+            detail_gain=0,
+            generator_muon=None,
+            discriminator_muon=None,
+        ),
         sparsity=0.1,
         spared_entries=0,
     )
@@ -150,12 +178,17 @@ def paper(size: Size, width: int | None = None, batch: int | None = None) -> Set
             batch=batch,
             generator_rate=rate,
             discriminator_rate=rate,
+            generator_muon=None,
+            discriminator_muon=None,
             ramp_share=0,
             decay_share=0,
             same_domain_groups=False,
             reuse_fakes=False,
             clip=False,
             edges=0,
+            canvas=0,
+            recognition=0,
+            detail_gain=0,
             label_depth=8,
             r1_gamma=0.0002 * size[0] * size[1] / batch,
             path_length=2,

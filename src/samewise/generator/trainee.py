@@ -11,10 +11,13 @@ from torch import Tensor
 
 from samewise.data.cache import load_images
 from samewise.data.images import ImageSet
+from samewise.data.known_tuples import load_known_tuples
 from samewise.generator import recipes
 from samewise.generator.adversarial import Adversarial
 from samewise.generator.config import Settings
-from samewise.generator.model import Description, Generator, Request
+from samewise.generator.draws import Request
+from samewise.generator.examples import Examples
+from samewise.generator.model import Description, Generator
 from samewise.generator.network import Network
 from samewise.generator.warm_start import WarmStart
 from samewise.training.averaging import Average
@@ -40,10 +43,12 @@ class GeneratorTrainee(Trainee[ImageSet]):
         self.settings = validated(Settings, **settings)
         architecture, warm_start, summary = self.settings.architecture, self.settings.warm_start, images.summary
         self.network = Network(architecture, len(summary.domains), summary.format.channels).to(self.device)
-        self.warm_start = WarmStart(warm_start, self.network, images, fabric) if warm_start else None
+        pairs = run.read_config().options.pairs if architecture.posed else None
+        examples = Examples(images, load_known_tuples(pairs, summary) if pairs else None, self.network.poses)
+        self.warm_start = WarmStart(warm_start, self.network, examples, fabric) if warm_start else None
         self.average = Average(self.network, self.settings.average_share, self.settings.average_longest)
         self.warm_share = warm_start.share if warm_start else 0
-        self.adversarial = Adversarial(self.settings.adversarial, self.network, images, fabric)
+        self.adversarial = Adversarial(self.settings.adversarial, self.network, examples, fabric)
         self.prior_is_fitted, self.is_replayable = False, architecture.method != "cogan"
         domains = tuple(domain.name for domain in summary.domains)
         self.model = Generator(self.average.network, Description("generator", architecture, domains, summary.format))

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from samewise.data.images import ImageSet
 from samewise.generator.config import WarmStartSettings
-from samewise.generator.encoder import Encoder
+from samewise.generator.critic import Critic
+from samewise.generator.examples import Examples
 from samewise.generator.network import Network
 from samewise.layers.edges import edge_mismatch
 from samewise.layers.modulated import ToImage
@@ -41,70 +42,65 @@ def _start_at_mean_colour(network: Network, images: ImageSet) -> None:
 
 
 class WarmStart(nn.Module):
-    domain_means: Tensor
-
-    def __init__(self, settings: WarmStartSettings, network: Network, images: ImageSet, fabric: Fabric) -> None:
+    def __init__(self, settings: WarmStartSettings, network: Network, examples: Examples, fabric: Fabric) -> None:
         super().__init__()
-        self.settings, self.images, self.autocast = settings, images, fabric.autocast
+        self.settings, self.examples, self.autocast = settings, examples, fabric.autocast
+        images = examples.images
         _start_at_mean_colour(network, images)
-        self.encoder = Encoder(network.architecture, images.summary.format.channels).to(fabric.device)
-        self.optimiser = Adam([*network.parameters(), *self.encoder.parameters()], betas=(0.9, 0.99))
-        shape = len(images.summary.domains), network.architecture.latent
-        self.register_buffer("domain_means", torch.zeros(shape, device=fabric.device))
+        self.optimiser = Adam(network.parameters(), betas=(0.9, 0.99), muon=settings.muon)
+        self.critic, self.device = Critic(network.architecture.latent, len(images.rows), fabric.device), fabric.device
 
     def step(self, network: Network, step: Step, progress: float, sparsity: Sparsity) -> Losses:
-        settings, domain_count = self.settings, len(self.domain_means)
-        real, domains = step.draw(self.images, settings.batch)
-        # A quarter of the codes are also decoded in another domain, where their edges should stay in place.
+        settings, domain_count = self.settings, len(self.examples.images.rows)
+        real, domains = self.examples.draw(step, settings.batch)
+        inputs, real = self.examples.to_autoencode(step, real, domains)
+        # A quarter of the codes are also decoded in another domain, where their canvas and edges should not change.
         twins = settings.batch // 4
         others = (domains[:twins] + step.rng.integers(1, domain_count, twins)) % domain_count
         price = NATS * min((step.number + 1) / DIVERGENCE_RAMP_STEPS, 1)
         rate = settings.rate * min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
-        return step.run(self._learn, network, sparsity, step.normal, real, domains, others, price, rate)
+        sight, reach = (float(np.interp(progress, ramp, (0, 1))) for ramp in (settings.sight_ramp, settings.reach_ramp))
+        drawn = inputs, real, domains, others
+        return step.run(self._learn, network, sparsity, step.normal, *drawn, sight, reach, price, rate)
 
     def _learn(
         self,
         network: Network,
         sparsity: Sparsity,
         normal: Normal,
+        inputs: Tensor,
         real: Tensor,
         domains: Tensor,
         others: Tensor,
+        sight: Scalar,
+        reach: Scalar,
         divergence_price: Scalar,
         rate: Scalar,
     ) -> Losses:
         settings, twins = self.settings, len(others)
-        mean, log_deviation = self._posterior(real)
+        mean, log_deviation = self._posterior(network, inputs, sight)
         eps = mean + log_deviation.exp() * normal(*mean.shape)
-        styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([domains, others]))
+        styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([domains, others]), reach)
         noise = normal(settings.batch, network.noise_randomness)
         with self.autocast():
-            images = network.render(styles, torch.cat([noise, noise[:twins]]))
+            images, canvases = network.paint(styles, torch.cat([noise, noise[:twins]]))
         decoded, crossed = images.split([settings.batch, twins])
         divergence = (mean.square() + (2 * log_deviation).exp() - 1) / 2 - log_deviation
+        critic_losses = self.critic.learn(eps, domains)
         losses = {
             "reconstruction": NATS * settings.reconstruction * pixel_error(decoded, real).square().mean(),
             "divergence": divergence_price * divergence.sum(1).mean(),
-            "leak": NATS * settings.leak * self._leak(mean, domains),
+            "leak": settings.leak * self.critic.leak(eps),
             "warm_edges": settings.edges * edge_mismatch(crossed.clamp(-1, 1), decoded[:twins].clamp(-1, 1)).mean(),
-            "sparsity": sparsity(),
+            "warm_canvas": settings.canvas * (canvases[settings.batch :] - canvases[:twins]).abs().mean(),
+            "sparsity": reach * sparsity(),  # or the mask would close before it was of any use
         }
-        return self.optimiser.descend(losses, rate)
+        return self.optimiser.descend(losses, rate) | critic_losses
 
-    def _posterior(self, real: Tensor) -> tuple[Tensor, Tensor]:
+    def _posterior(self, network: Network, real: Tensor, sight: Scalar = 1) -> tuple[Tensor, Tensor]:
+        assert network.encoder
         with self.autocast():
-            return self.encoder(real)
-
-    def _leak(self, codes: Tensor, domains: Tensor) -> Tensor:
-        """Pulls the domains' mean codes together, so that the domain has to come through the flow.
-
-        A batch is too small to estimate a mean, so one factor of the squared distance is a running one.
-        """
-        offsets = (self.domain_means - self.domain_means.mean(0))[domains]
-        changes = (codes.detach() - self.domain_means[domains]).nan_to_num(0, 0, 0)
-        images_per_domain = max(len(codes) / len(self.domain_means), 1)
-        self.domain_means.index_add_(0, domains, changes, alpha=0.1 / images_per_domain)
-        return (offsets * codes).sum(1).mean()
+            return network.encoder(real, sight)
 
     @torch.no_grad()
     def fit_prior(self, network: Network, step: Step) -> None:
@@ -112,17 +108,17 @@ class WarmStart(nn.Module):
         assert network.prior is not None
         batch = self.settings.batch
         batches = range(min(CODES_TO_FIT, step.images // 2) // batch + 1)
-        drawn = (torch.from_numpy(step.draw(self.images, batch)[0]) for _ in batches)
-        posteriors = [self._posterior(real.to(self.domain_means.device)) for real in drawn]
+        drawn = (torch.from_numpy(self.examples.draw(step, batch)[0]) for _ in batches)
+        posteriors = [self._posterior(network, real.to(self.device)) for real in drawn]
         mean, log_deviation = (
             torch.cat(parts)[:, network.architecture.candidates :] for parts in zip(*posteriors, strict=True)
         )
-        distinct = min(len(mean), sum(domain.count for domain in self.images.summary.domains))
+        distinct = min(len(mean), sum(domain.count for domain in self.examples.images.summary.domains))
         network.prior.fit(mean, (2 * log_deviation).exp(), distinct)
 
     @torch.no_grad()
-    def encode(self, real: Tensor, normal: Normal) -> Tensor:
-        mean, log_deviation = self._posterior(real)
+    def encode(self, network: Network, real: Tensor, normal: Normal) -> Tensor:
+        mean, log_deviation = self._posterior(network, real)
         return mean + log_deviation.exp() * normal(*mean.shape)
 
     def anchor(self, decoded: Tensor, real: Tensor) -> Tensor:

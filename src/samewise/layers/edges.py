@@ -13,7 +13,7 @@ def contrast_mismatch(first: Tensor, second: Tensor) -> Tensor:
     """As `edge_mismatch`, but so blurred that a line may be drawn thicker, thinner or doubled."""
 
     def blurred(images: Tensor) -> Tensor:
-        return _unit(F.avg_pool2d(F.avg_pool2d(_slopes(images), 7, 1, 3), 7, 2, 3))
+        return unit_maps(F.avg_pool2d(F.avg_pool2d(_slopes(images), 7, 1, 3), 7, 2, 3))
 
     return 1 - (blurred(first) * blurred(second)).sum(1)
 
@@ -27,7 +27,13 @@ def edge_drift(first: Tensor, second: Tensor) -> Tensor:
 
 
 def edge_map(images: Tensor) -> Tensor:
-    return _unit(F.avg_pool2d(_slopes(images), 3, stride=1))
+    return unit_maps(F.avg_pool2d(_slopes(images), 3, stride=1))
+
+
+def edge_image(images: Tensor) -> Tensor:
+    """One standardised channel of the images' own size."""
+    slopes = F.pad(_slopes(images), (1, 0, 1, 0))
+    return (slopes - slopes.mean((2, 3), keepdim=True)) / (slopes.std((2, 3), keepdim=True) + 1e-2)
 
 
 def _slopes(images: Tensor) -> Tensor:
@@ -36,7 +42,7 @@ def _slopes(images: Tensor) -> Tensor:
     return (squares.sum(1, keepdim=True) + 1e-4).sqrt()
 
 
-def _unit(maps: Tensor) -> Tensor:
+def unit_maps(maps: Tensor) -> Tensor:
     """Centred unit vectors, so that a dot product is a correlation."""
     flat = maps.flatten(1)
     return F.normalize(flat - flat.mean(1, keepdim=True), eps=1e-3)

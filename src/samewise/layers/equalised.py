@@ -21,6 +21,11 @@ def unit_moment(x: Tensor) -> Tensor:
     return x * (x.square().mean(-1, keepdim=True) + 1e-8).rsqrt()
 
 
+def with_detail(kernels: Tensor, gain: float) -> Tensor:
+    """Differences between neighbouring pixels are faint beside brightness, so first convolutions amplify them."""
+    return kernels + (gain - 1) * (kernels - kernels.mean((2, 3), keepdim=True))
+
+
 def conv_weight(inputs: int, outputs: int, kernel: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(outputs, inputs, kernel, kernel).contiguous(memory_format=torch.channels_last))
 

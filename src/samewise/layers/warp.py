@@ -44,11 +44,15 @@ def _filters(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return doubling.to(device), halving(side).to(device)
 
 
-def _sample(images: Tensor, warps: Tensor, margin: int, mode: str) -> Tensor:
-    shape = images.shape
-    ys, xs = (torch.arange(-margin, side + margin, device=images.device) - (side - 1) / 2 for side in shape[2:])
+def sampling_grid(warps: Tensor, shape: torch.Size, margin: int = 0) -> Tensor:
+    """As `grid_sample` takes it, without `align_corners`, for a batch of this shape."""
+    ys, xs = (torch.arange(-margin, side + margin, device=warps.device) - (side - 1) / 2 for side in shape[2:])
     rows = torch.stack([warps[:, 0] * (2 / shape[3]), warps[:, 1] * (2 / shape[2])], -1)[:, :, None, None]
-    grid = rows[:, 0] * xs[:, None] + rows[:, 1] * ys[:, None, None] + rows[:, 2]
+    return rows[:, 0] * xs[:, None] + rows[:, 1] * ys[:, None, None] + rows[:, 2]
+
+
+def _sample(images: Tensor, warps: Tensor, margin: int, mode: str) -> Tensor:
+    shape, grid = images.shape, sampling_grid(warps, images.shape, margin)
 
     def forward(x: Tensor) -> Tensor:
         return F.grid_sample(x, grid, mode, padding_mode="reflection", align_corners=False)

@@ -61,6 +61,8 @@ def check_options(kind: Kind, options: "Options") -> None:
     """Raise a ValueError unless `options` go together, and with `kind`."""
     if kind != "translator" and (options.teacher or options.recipe == "stargan"):
         raise ValueError("a teacher and the stargan recipe are for translators, so train a translator")
+    if options.pairs and (kind != "generator" or not options.recipe.startswith("default")):
+        raise ValueError("known pairs are for a generator's default recipe, so give none")
     if kind != "flow" and options.symmetry:
         raise ValueError("a symmetry is for flows, so give none")
     if options.vgg_weights and options.recipe != "vunet":
@@ -117,6 +119,7 @@ class Options:
     precision: Precision | None = None
     sparsity: Annotated[float, Field(ge=0)] | None = None
     style_dimension: Annotated[int, Field(ge=1, le=512)] | None = None
+    pairs: Path | None = None
     teacher: Path | None = None
     symmetry: Symmetry = ()
     vgg_weights: Path | None = None

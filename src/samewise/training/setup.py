@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from samewise.data.images import Summary
+from samewise.data.known_tuples import KnownTuples, load_known_tuples
 from samewise.errors import SamewiseError
 from samewise.progress import say
 from samewise.training.machine import choose_device, choose_precision, start_fabric
@@ -26,18 +27,23 @@ def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig) -> Trainee[An
     size = plan.size if plan else options.size
     images = kind.load(config.data, size or (lambda typical: kind.choose_size(typical, options, device)))
     summary = images.summary
-    if plan and plan.data_digest != summary.digest:
+    known = load_known_tuples(options.pairs, summary) if options.pairs else None
+    digest = summary.digest + (known.images.summary.digest if known else "")
+    if plan and plan.data_digest != digest:
+        places = f"{config.data} or {options.pairs}" if known else config.data
         raise SamewiseError(
-            f"The images in {config.data} have changed since this run began; restore them or start a new run."
+            f"The images in {places} have changed since this run began; restore them or start a new run."
         )
     settings = plan.settings if plan else kind.choose_settings(summary.size, options, device)
     fabric = start_fabric(device, precision)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(np.random.default_rng(options.seed).integers(2**63)))
         trainee = kind(settings, images, fabric, run)
-    run.write_config(replace(config, plan=Plan(summary.size, summary.digest, device, precision, settings)))
+    run.write_config(replace(config, plan=Plan(summary.size, digest, device, precision, settings)))
 
     _describe_data(summary)
+    if known:
+        _describe_known(known)
     budget = f"{options.images:,} images" if options.images else f"{options.seconds / 60:g} minutes"
     say(f"Recipe {options.recipe}: {trainee.describe()}; {precision} on {device}; {budget}; seed {options.seed}.")
     return trainee
@@ -50,3 +56,11 @@ def _describe_data(summary: Summary) -> None:
     if len(summary.skipped) > SKIPS_TO_NAME:
         say(f"Skipped {len(summary.skipped) - SKIPS_TO_NAME:,} more; `samewise check` lists them all.")
     say(f"Images: {summary.size[0]}x{summary.size[1]}, {summary.formats}.")
+
+
+def _describe_known(known: KnownTuples) -> None:
+    unmatched = known.unmatched
+    rest = (
+        f"; {len(unmatched):,} file(s) are unreadable or lack a namesake, such as {unmatched[0]}" if unmatched else ""
+    )
+    say(f"Known pairs: {len(known.rows):,}{rest}.")

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from samewise.layers.equalised import with_detail
 from samewise.layers.resample import Size, crop
 
 HALF_VARIANCE = math.sqrt(0.5)
@@ -39,7 +40,7 @@ def _shortcut(inputs: int, outputs: int) -> nn.Module:
 
 
 class Stem(nn.Conv2d):
-    """The first convolution. Differences between neighbours are faint beside brightness, so it can amplify them."""
+    """The first convolution."""
 
     def __init__(self, channels: int, outputs: int, detail_gain: float) -> None:
         super().__init__(channels, outputs, 3, padding=1)
@@ -47,7 +48,7 @@ class Stem(nn.Conv2d):
 
     def forward(self, images: Tensor, order: Tensor | None = None) -> Tensor:
         """`order` rearranges the kernel's nine places."""
-        weight = self.weight + (self.detail_gain - 1) * (self.weight - self.weight.mean((2, 3), keepdim=True))
+        weight = with_detail(self.weight, self.detail_gain)
         if order is not None:
             weight = weight.flatten(2).index_select(2, order).view(weight.shape)
         return F.conv2d(images, weight, self.bias, padding=1)

@@ -1,0 +1,24 @@
+"""Keeps the domain out of the encoder's codes, so that it has to come through the flow or the look."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from samewise.layers.equalised import Linear, perceptron
+from samewise.training.optimiser import Adam, Losses
+
+WIDTH, RATE = 128, 0.02
+
+
+class Critic(nn.Module):
+    def __init__(self, latent: int, domains: int, device: torch.device) -> None:
+        super().__init__()
+        self.guess = nn.Sequential(perceptron(latent, WIDTH, 2), Linear(WIDTH, domains)).to(device)
+        self.optimiser = Adam(self.guess.parameters(), (0.5, 0.99))
+
+    def learn(self, codes: Tensor, domains: Tensor) -> Losses:
+        return self.optimiser.descend({"critic": F.cross_entropy(self.guess(codes.detach()), domains)}, RATE)
+
+    def leak(self, codes: Tensor) -> Tensor:
+        """Least where it finds every domain as likely as the others."""
+        return -self.guess(codes).log_softmax(1).mean()
