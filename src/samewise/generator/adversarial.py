@@ -22,6 +22,7 @@ from samewise.training.runner import Normal
 from samewise.training.trainee import Step
 
 R1_EVERY, PATH_LENGTH_EVERY = 16, 4
+SURE_POWER = 6
 
 
 def _paired(x: Tensor) -> Tensor:
@@ -120,6 +121,9 @@ class Adversarial(nn.Module):
         scores, logits = self._score(fake, domains, transforms[1])
         loss = _by_head(network, F.softplus(-scores)).mean()
         terms |= self._recognition("fake", logits, domains)
+        if "canvas" in terms:  # which gives way for as long as the fakes do not show their domains
+            shown = (-SURE_POWER * F.cross_entropy(logits.detach(), domains)).exp()
+            terms |= {name: shown * terms[name] for name in ("canvas", "edges")}
         return losses | self.generator_optimiser.descend({"generator": loss, "sparsity": sparsity(), **terms}, rates[1])
 
     def _recognition(self, side: str, logits: Tensor, domains: Tensor) -> Losses:

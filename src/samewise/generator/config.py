@@ -41,7 +41,7 @@ class Architecture:
     image_skips: bool  # whether every level adds to the image, or only the last
     method: Method = "flow"
     encoder: bool = False  # from images to eps, which the warm start trains
-    look_filters: Annotated[int, Field(ge=0, le=64)] = 0  # of the domains' looks; with 0 they have none
+    looks: bool = False  # whether each domain has a local filter of its own, applied last
     posed: bool = False  # whether each domain has a warp of its own, fitted to known tuples
 
     @property
@@ -57,6 +57,7 @@ class WarmStartSettings:
     batch: int
     rate: float
     muon: MuonSettings
+    look_steps: int  # of each fit in the search for first looks
     reconstruction: float  # nats per unit of mean squared error
     edges: float  # weight of the edge mismatch between a code's images in two domains
     canvas: float  # and of the mean difference between its two canvases

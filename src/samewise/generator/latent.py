@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-CLOSED_BELOW = 0.1
+CLOSED_BELOW, SPARED_OPENING = 0.1, 0.5
 BISECTIONS = 48
 
 
@@ -36,6 +36,11 @@ class DomainLatent(nn.Module):
     def penalty(self, spared: int = 0) -> Tensor:
         """The mean of |m|, in which the `spared` largest entries count as zero."""
         return self.openings.abs().sort(descending=True).values[spared:].sum() / len(self.gates)
+
+    @torch.no_grad()
+    def keep_open(self, spared: int) -> None:
+        largest = self.gates.topk(spared)
+        self.gates.scatter_(0, largest.indices, largest.values.clamp(min=SPARED_OPENING))
 
     def forward(self, eps: Tensor, domains: Tensor) -> Tensor:
         candidates, rest = eps.tensor_split([len(self.gates)], 1)

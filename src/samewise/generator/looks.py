@@ -1,17 +1,19 @@
 """Each domain's look: a small local filter, applied last, to a canvas that the domains can share."""
 
-import math
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from samewise.layers.equalised import with_detail
-
 RING = 0, 1, 2, 5, 8, 7, 6, 3  # the outer places of a 3x3 kernel, clockwise
 TURNS = len(RING)
-DETAIL_GAIN, BIAS_GAIN, MIX_GAIN = 4, 0.3, 2  # which set how quickly each learns
+FILTER_GAIN = 0.2  # which sets how quickly they learn
+FIRST_FILTERS = (  # of brightness
+    (0, 1, 0, 0, -1, 0, 0, 0, 0),  # how much brighter a neighbour is
+    (0, -1, 0, 0, 1, 0, 0, 0, 0),  # and how much darker
+    (1 / 4, 1 / 2, 1 / 4, 0, 0, 0, -1 / 4, -1 / 2, -1 / 4),  # Sobel's slope
+)
 
 
 class _Clip(torch.autograd.Function):
@@ -40,7 +42,7 @@ class _Strongest(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
         x, strongest = ctx.saved_tensors
-        winners = torch.eq(x, strongest[:, None], out=torch.empty_like(x))
+        winners = (x - strongest[:, None]).sign_().add_(1)
         return winners.mul_((gradient / winners.sum(1))[:, None])
 
 
@@ -57,24 +59,28 @@ class Looks(nn.Module):
 
     turns: Tensor
 
-    def __init__(self, domains: int, channels: int, filters: int) -> None:
+    def __init__(self, domains: int, channels: int) -> None:
         super().__init__()
-        self.filters = nn.Parameter(torch.randn(filters, channels, 3, 3))
-        self.bias = nn.Parameter(torch.zeros(filters))
-        self.mixes = nn.Parameter(0.02 * torch.randn(domains, filters + channels + 1, channels))
+        first = torch.tensor(FIRST_FILTERS)[:, None] / (FILTER_GAIN * channels)
+        self.filters = nn.Parameter(first.repeat(domains, 1, channels, 1))
+        self.bias = nn.Parameter(torch.zeros(domains, len(first), 1))
+        self.mixes = nn.Parameter(torch.zeros(domains, channels, len(first) + channels + 1))
         places = [RING[(RING.index(p) + turn) % TURNS] if p in RING else p for turn in range(TURNS) for p in range(9)]
         self.register_buffer("turns", torch.tensor(places).view(TURNS, 9))
 
     def forward(self, canvas: Tensor, domains: Tensor) -> Tensor:
-        # Channels come first in memory here: there are too few of them to fill a vector register.
-        canvas = canvas.contiguous()
-        channels = canvas.shape[1]
-        filters = with_detail(self.filters, DETAIL_GAIN).flatten(2) / math.sqrt(9 * channels)
-        turned = filters[:, :, self.turns].permute(2, 0, 1, 3).reshape(-1, channels, 3, 3)
-        responses = F.conv2d(F.pad(canvas, (1, 1, 1, 1), "replicate"), turned).flatten(2).unflatten(1, (TURNS, -1))
-        strongest = (_Strongest.apply(responses).float() + BIAS_GAIN * self.bias[:, None]).relu()
+        features = self.features(canvas, domains).flatten(2)
         with torch.autocast("cuda" if canvas.is_cuda else "cpu", enabled=False):
-            pixels, mixes = canvas.flatten(2), MIX_GAIN * self.mixes.index_select(0, domains).mT
-            return torch.baddbmm(pixels + mixes[..., -1:], mixes[..., :-1], torch.cat([strongest, pixels], 1)).view_as(
-                canvas
-            )
+            return canvas + torch.bmm(self.mixes.index_select(0, domains), features).view(canvas.shape)
+
+    def features(self, canvas: Tensor, domains: Tensor) -> Tensor:
+        """What is mixed: the responses, the colour and a one."""
+        # A matrix product with the pixels last in memory: a convolution of so few channels takes twice as long.
+        height, width = canvas.shape[2:]
+        padded = F.pad(canvas.contiguous(), (1, 1, 1, 1), "replicate")
+        patches = torch.stack([padded[:, :, y : y + height, x : x + width] for y in range(3) for x in range(3)], 2)
+        turned = (FILTER_GAIN * self.filters[..., self.turns]).permute(0, 3, 1, 2, 4).flatten(3).flatten(1, 2)
+        responses = torch.bmm(turned.index_select(0, domains), patches.flatten(3).flatten(1, 2))
+        strongest = _Strongest.apply(responses.unflatten(1, (TURNS, -1))).float()
+        strongest = (strongest + FILTER_GAIN * self.bias.index_select(0, domains)).relu().unflatten(2, (height, width))
+        return torch.cat([strongest, canvas.contiguous(), torch.ones_like(strongest[:, :1])], 1)

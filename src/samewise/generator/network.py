@@ -32,7 +32,7 @@ class Network(nn.Module):
         self.latent = LATENTS[a.method](_flow(a, domains), a.candidates) if a.method in LATENTS else None
         self.mapping = SplitMapping(a, a.content, domains) if a.content else JointMapping(a, domains)
         self.synthesis = Synthesis(a, domains, channels)
-        self.looks = Looks(domains, channels, a.look_filters) if a.look_filters else None
+        self.looks = Looks(domains, channels) if a.looks else None
         self.encoder = Encoder(a, channels) if a.encoder else None
         self.poses = Poses(domains) if a.posed else None
 

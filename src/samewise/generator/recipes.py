@@ -82,16 +82,17 @@ def default(size: Size, width: int, batch: int) -> Settings:
             noise=False,
             image_skips=False,
             encoder=True,
-            look_filters=4,
+            looks=True,
         ),
         warm_start=WarmStartSettings(
             share=0.4,
             batch=2 * batch,
             rate=0.02,
             muon=MuonSettings(gain=6, momentum=0.9),
+            look_steps=80,
             reconstruction=48 * max(size),
             edges=0.5,
-            canvas=6,
+            canvas=2,
             leak=0.3,
             sight_ramp=(0.2, 0.4),
             reach_ramp=(0.6, 0.8),
@@ -135,7 +136,7 @@ def plain(size: Size, width: int, batch: int) -> Settings:
     return replace(
         ours,
         architecture=replace(
-            ours.architecture, content=None, latent=2 * candidates, candidates=candidates, encoder=False, look_filters=0
+            ours.architecture, content=None, latent=2 * candidates, candidates=candidates, encoder=False, looks=False
         ),
         warm_start=None,
         adversarial=replace(

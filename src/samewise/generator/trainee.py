@@ -74,6 +74,8 @@ class GeneratorTrainee(Trainee[ImageSet]):
                 self.prior_is_fitted = True
             progress = (step.progress - self.warm_share) / (1 - self.warm_share)
             losses = self.adversarial.step(self.network, self.warm_start, step, progress, sparsity)
+        if self.network.latent:
+            self.network.latent.keep_open(self.settings.spared_entries)
         batch = self.batch(step.progress)
         self.average.update(batch, step.images + batch)
         return losses

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from lightning_fabric import Fabric
 from torch import Tensor, nn
 
-from samewise.data.images import ImageSet
 from samewise.generator.config import WarmStartSettings
 from samewise.generator.critic import Critic
 from samewise.generator.examples import Examples
+from samewise.generator.look_search import search_looks
 from samewise.generator.network import Network
 from samewise.layers.edges import edge_mismatch
 from samewise.layers.modulated import ToImage
@@ -31,27 +31,30 @@ COARSE_SIDE = 16
 
 
 @torch.no_grad()
-def _start_at_mean_colour(network: Network, images: ImageSet) -> None:
+def _start_at_mean_colour(network: Network, real: np.ndarray) -> None:
     """Huge first errors would teach the network to ignore its code, which takes long to unlearn."""
-    rng = np.random.default_rng(0)
-    colour = np.mean([images.draw(images.draw_domains(8, 1, rng), rng).mean((0, 1, 2)) for _ in range(8)], 0)
     for layer in network.modules():
         if isinstance(layer, ToImage):
             layer.weight.mul_(FIRST_CONTRAST)
-            layer.bias.copy_(torch.from_numpy(colour))
+            layer.bias.copy_(torch.from_numpy(real.mean((0, 2, 3))))
 
 
 class WarmStart(nn.Module):
     def __init__(self, settings: WarmStartSettings, network: Network, examples: Examples, fabric: Fabric) -> None:
         super().__init__()
         self.settings, self.examples, self.autocast = settings, examples, fabric.autocast
-        images = examples.images
-        _start_at_mean_colour(network, images)
-        self.optimiser = Adam(network.parameters(), betas=(0.9, 0.99), muon=settings.muon)
-        self.critic, self.device = Critic(network.architecture.latent, len(images.rows), fabric.device), fabric.device
+        # The looks are held: squared error would fit them to a blurred canvas.
+        learning = (weight for name, weight in network.named_parameters() if not name.startswith("looks."))
+        self.optimiser = Adam(learning, betas=(0.9, 0.99), muon=settings.muon)
+        self.critic = Critic(network.architecture.latent, len(examples.images.rows), fabric.device)
+        self.device = fabric.device
 
     def step(self, network: Network, step: Step, progress: float, sparsity: Sparsity) -> Losses:
         settings, domain_count = self.settings, len(self.examples.images.rows)
+        if step.number == 0:
+            assert network.looks
+            source = search_looks(network.looks, self.examples.images, settings.look_steps, step.rng)
+            _start_at_mean_colour(network, step.draw_from(self.examples.images, np.full(settings.batch, source)))
         real, domains = self.examples.draw(step, settings.batch)
         inputs, real = self.examples.to_autoencode(step, real, domains)
         # A quarter of the codes are also decoded in another domain, where their canvas and edges should not change.

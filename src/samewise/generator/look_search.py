@@ -1,0 +1,141 @@
+"""First looks: those that make one domain's real images most like each other domain's.
+
+Training alone often settles on a wrong look, such as lines on the wrong side of an edge, because the canvas bends to
+suit it. Real images do not bend.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from samewise.data.images import ImageSet
+from samewise.generator.looks import FIRST_FILTERS, Looks, clipped
+from samewise.layers.distances import sliced_distance, texture_distance
+
+IMAGES, CROP_SIDE, LAYOUT_SIDE = 512, 64, 8
+PATCHES, PATCH_SIDE = 8192, 4
+SOURCES = 3  # that are tried: the domains whose layouts vary most
+BATCH, DIRECTIONS, RATE, LINE_GAIN = 256, 24, 0.15, 2
+JUDGING_DIRECTIONS = 64
+FLATNESS = 2  # how far directions lean towards a patch's mean colour, which is few of its dimensions
+TIE = 1.3  # distances within this factor are too close to call
+
+
+class Sample(NamedTuple):
+    """Views of a domain's images, or of their features. All have channels first and draws last."""
+
+    crops: Tensor
+    patches: Tensor  # small squares from anywhere
+    layouts: Tensor  # a coarse grid over each image, which shows what is where
+
+
+class Fit(NamedTuple):
+    mix: Tensor
+    distance: float
+
+
+@torch.no_grad()
+def search_looks(looks: Looks, images: ImageSet, steps: int, rng: Generator) -> int:
+    """Set the looks, and return the domain whose images are the canvas."""
+    samples: dict[int, Sample] = {}
+    for domain in range(len(images.rows)):  # only a few are kept in memory
+        samples[domain] = _sample(images, domain, rng)
+        samples = dict(sorted(samples.items(), key=lambda item: -_colours(item[1].layouts).var(-1).sum())[:SOURCES])
+    fits = {a: {b: _fit(samples[a], samples[b], steps, rng) for b in samples if b != a} for a in samples}
+    source = min(fits, key=lambda domain: sum(fit.distance for fit in fits[domain].values()))
+    for domain in range(len(images.rows)):
+        if domain != source:
+            fit = fits[source].get(domain) or _fit(samples[source], _sample(images, domain, rng), steps, rng)
+            looks.mixes[domain] = fit.mix
+    return source
+
+
+def _sample(images: ImageSet, domain: int, rng: Generator) -> Sample:
+    summary, rows = images.summary, list(images.rows.values())[domain]
+    height, width = (min(side, CROP_SIDE) for side in summary.size)
+    # A layout is cut out as the 3x3 pixels around each point, which is all that a look needs.
+    points = (np.linspace(0, side - 1, LAYOUT_SIDE + 2).astype(int)[1:-1, None] for side in summary.size)
+    grid = np.ix_(*((along + np.array([-1, 0, 1])).ravel() for along in points))
+    crops, layouts = [], []
+    for image in images.read(rng.permutation(rows)[:IMAGES]):
+        y, x = rng.integers(np.subtract(summary.size, (height, width)) + 1)
+        crops.append(image[y : y + height, x : x + width].copy())
+        layouts.append(image[grid])
+
+    def features(pieces: list[np.ndarray]) -> Tensor:
+        blank, pixels = Looks(1, summary.format.channels), summary.format.normalise(np.stack(pieces))
+        batches = torch.from_numpy(np.resize(pixels, (IMAGES, *pixels.shape[1:]))).permute(0, 3, 1, 2).split(16)
+        return torch.cat([blank.features(some, some.new_zeros(len(some)).long()) for some in batches])
+
+    whole = features(crops)
+    squares = whole.unfold(2, PATCH_SIDE, 1).unfold(3, PATCH_SIDE, 1).movedim(1, 3)
+    patches = squares[tuple(rng.integers(side, size=PATCHES) for side in squares.shape[:3])]
+    return Sample(*(view.movedim(0, -1) for view in (whole, patches, features(layouts)[:, :, 1::3, 1::3])))
+
+
+def _colours(features: Tensor) -> Tensor:
+    return features[len(FIRST_FILTERS) : -1]
+
+
+def _starts(channels: int) -> tuple[Tensor, Tensor]:
+    """No change, the negative, and each filter's response as light and as dark lines; and which entries may move.
+
+    Lines only change their ink and paper. With more freedom, the wrong filter fits as well as the right one.
+    """
+    filters = len(FIRST_FILTERS)
+    starts = torch.zeros(2 + 2 * filters, channels, filters + channels + 1)
+    starts[1:, :, filters:-1] = -torch.eye(channels)
+    starts[1] *= 2
+    free = torch.ones_like(starts)
+    free[2:, :, :-1] = 0
+    for number in range(2 * filters):
+        sign = (-1) ** number
+        starts[2 + number, :, number // 2], starts[2 + number, :, -1] = 1.5 * sign, -sign
+        free[2 + number, :, number // 2] = LINE_GAIN
+    return starts, free
+
+
+def _fit(source: Sample, target: Sample, steps: int, rng: Generator) -> Fit:
+    starts, free = _starts(len(_colours(source.patches)))
+    moves = torch.zeros_like(starts, requires_grad=True)
+    optimiser = torch.optim.Adam([moves], betas=(0.8, 0.95))
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = RATE * (1 - step / steps)
+        drawn = torch.from_numpy(rng.integers(PATCHES, size=BATCH))
+        with torch.enable_grad():
+            views = source.patches[..., drawn], target.patches[..., drawn]
+            (moves.grad,) = torch.autograd.grad(_distances(starts + free * moves, *views, DIRECTIONS, rng).sum(), moves)
+        optimiser.step()
+
+    mixes = starts + free * moves
+    distances = _distances(mixes, source.patches, target.patches, JUDGING_DIRECTIONS, rng)
+    distances += _distances(mixes, source.layouts, target.layouts, JUDGING_DIRECTIONS, rng)
+    tied = (distances <= TIE * distances.min()).nonzero()[:, 0].tolist()
+
+    def texture(number: int) -> float:
+        crops = _shown(mixes[number], source.crops), _colours(target.crops)
+        return texture_distance(*(view.movedim(-1, 0) for view in crops))
+
+    best = tied[0] if tied[0] == 0 or len(tied) == 1 else min(tied, key=texture)
+    return Fit(mixes[best], float(distances[best] + _hue_distance(mixes[best], source, target)))
+
+
+def _hue_distance(mix: Tensor, source: Sample, target: Sample) -> Tensor:
+    """Along the colours' own axes. Hue varies so much less than brightness that a grey source would pass otherwise."""
+    shown, wanted = _shown(mix, source.patches[:, 0, 0]), _colours(target.patches[:, 0, 0])
+    return sliced_distance(shown, wanted, torch.linalg.eigh(torch.atleast_2d(wanted.cov()))[1].T)
+
+
+def _shown(mixes: Tensor, features: Tensor) -> Tensor:
+    return clipped(_colours(features) + torch.tensordot(mixes, features, 1))
+
+
+def _distances(mixes: Tensor, source: Tensor, target: Tensor, count: int, rng: Generator) -> Tensor:
+    """Of one view of the target from that of the source under each mix, along `count` directions."""
+    wanted = _colours(target)
+    directions = torch.from_numpy(rng.standard_normal((count, *wanted.shape[:-1]), np.float32))
+    directions = (directions + FLATNESS * directions.mean((2, 3), keepdim=True)).flatten(1)
+    return sliced_distance(_shown(mixes, source).flatten(1, 3), wanted.flatten(0, 2), directions)
