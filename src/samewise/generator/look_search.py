@@ -45,7 +45,8 @@ def search_looks(looks: Looks, images: ImageSet, steps: int, rng: Generator) -> 
         samples[domain] = _sample(images, domain, rng)
         samples = dict(sorted(samples.items(), key=lambda item: -_colours(item[1].layouts).var(-1).sum())[:SOURCES])
     fits = {a: {b: _fit(samples[a], samples[b], steps, rng) for b in samples if b != a} for a in samples}
-    source = min(fits, key=lambda domain: sum(fit.distance for fit in fits[domain].values()))
+    tied = _tied({domain: sum(fit.distance for fit in fits[domain].values()) for domain in fits})
+    source = max(tied, key=lambda domain: _colourfulness(samples[domain]))
     for domain in range(len(images.rows)):
         if domain != source:
             fit = fits[source].get(domain) or _fit(samples[source], _sample(images, domain, rng), steps, rng)
@@ -113,20 +114,24 @@ def _fit(source: Sample, target: Sample, steps: int, rng: Generator) -> Fit:
     mixes = starts + free * moves
     distances = _distances(mixes, source.patches, target.patches, JUDGING_DIRECTIONS, rng)
     distances += _distances(mixes, source.layouts, target.layouts, JUDGING_DIRECTIONS, rng)
-    tied = (distances <= TIE * distances.min()).nonzero()[:, 0].tolist()
+    tied = _tied(dict(enumerate(distances.tolist())))
 
     def texture(number: int) -> float:
         crops = _shown(mixes[number], source.crops), _colours(target.crops)
         return texture_distance(*(view.movedim(-1, 0) for view in crops))
 
     best = tied[0] if tied[0] == 0 or len(tied) == 1 else min(tied, key=texture)
-    return Fit(mixes[best], float(distances[best] + _hue_distance(mixes[best], source, target)))
+    return Fit(mixes[best], float(distances[best]))
 
 
-def _hue_distance(mix: Tensor, source: Sample, target: Sample) -> Tensor:
-    """Along the colours' own axes. Hue varies so much less than brightness that a grey source would pass otherwise."""
-    shown, wanted = _shown(mix, source.patches[:, 0, 0]), _colours(target.patches[:, 0, 0])
-    return sliced_distance(shown, wanted, torch.linalg.eigh(torch.atleast_2d(wanted.cov()))[1].T)
+def _tied(distances: dict[int, float]) -> list[int]:
+    return [key for key, distance in distances.items() if distance <= TIE * min(distances.values())]
+
+
+def _colourfulness(sample: Sample) -> float:
+    """Hue counts for little in a distance, but a canvas without it could not be given it."""
+    covariance = torch.atleast_2d(_colours(sample.patches).flatten(1).cov())
+    return float((torch.linalg.eigvalsh(covariance) + 1e-3).log().sum())
 
 
 def _shown(mixes: Tensor, features: Tensor) -> Tensor:
