@@ -64,8 +64,10 @@ class Adversarial(nn.Module):
         self.discriminator_optimiser = Adam(
             self.discriminator.parameters(), (0.0, 0.99**self.discriminator_share), muon=settings.discriminator_muon
         )
+        weights, looks = network.split_weights()
+        slower = [(looks, settings.look_share)] if looks else []
         self.generator_optimiser = Adam(
-            network.parameters(), (0.0, 0.99**self.generator_share), muon=settings.generator_muon
+            weights, (0.0, 0.99**self.generator_share), slower=slower, muon=settings.generator_muon
         )
 
     def step(self, network: Network, warm: WarmStart | None, step: Step, progress: float, sparsity: Sparsity) -> Losses:

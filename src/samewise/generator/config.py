@@ -72,6 +72,7 @@ class AdversarialSettings:
     batch: int
     generator_rate: float
     discriminator_rate: float
+    look_share: float  # of the generator's rate, for the looks
     generator_muon: MuonSettings | None
     discriminator_muon: MuonSettings | None
     ramp_share: float  # of this phase, over which the generator's rate rises from zero

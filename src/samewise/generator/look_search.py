@@ -12,7 +12,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from samewise.data.images import ImageSet
-from samewise.generator.looks import FIRST_FILTERS, Looks, clipped
+from samewise.generator.looks import DETAILS, LINES, Looks, clipped, features
 from samewise.layers.distances import sliced_distance, texture_distance
 
 IMAGES, CROP_SIDE, LAYOUT_SIDE = 512, 64, 8
@@ -66,33 +66,32 @@ def _sample(images: ImageSet, domain: int, rng: Generator) -> Sample:
         crops.append(image[y : y + height, x : x + width].copy())
         layouts.append(image[grid])
 
-    def features(pieces: list[np.ndarray]) -> Tensor:
-        blank, pixels = Looks(1, summary.format.channels), summary.format.normalise(np.stack(pieces))
+    def described(pieces: list[np.ndarray]) -> Tensor:
+        pixels = summary.format.normalise(np.stack(pieces))
         batches = torch.from_numpy(np.resize(pixels, (IMAGES, *pixels.shape[1:]))).permute(0, 3, 1, 2).split(16)
-        return torch.cat([blank.features(some, some.new_zeros(len(some)).long()) for some in batches])
+        return torch.cat([features(some) for some in batches])
 
-    whole = features(crops)
+    whole = described(crops)
     squares = whole.unfold(2, PATCH_SIDE, 1).unfold(3, PATCH_SIDE, 1).movedim(1, 3)
     patches = squares[tuple(rng.integers(side, size=PATCHES) for side in squares.shape[:3])]
-    return Sample(*(view.movedim(0, -1) for view in (whole, patches, features(layouts)[:, :, 1::3, 1::3])))
+    return Sample(*(view.movedim(0, -1) for view in (whole, patches, described(layouts)[:, :, 1::3, 1::3])))
 
 
-def _colours(features: Tensor) -> Tensor:
-    return features[len(FIRST_FILTERS) : -1]
+def _colours(view: Tensor) -> Tensor:
+    return view[DETAILS:-1]
 
 
 def _starts(channels: int) -> tuple[Tensor, Tensor]:
-    """No change, the negative, and each filter's response as light and as dark lines; and which entries may move.
+    """No change, the negative, and each kind of line, light and dark; and which entries may move.
 
-    Lines only change their ink and paper. With more freedom, the wrong filter fits as well as the right one.
+    Lines only change their ink and paper. With more freedom, the wrong kind fits as well as the right one.
     """
-    filters = len(FIRST_FILTERS)
-    starts = torch.zeros(2 + 2 * filters, channels, filters + channels + 1)
-    starts[1:, :, filters:-1] = -torch.eye(channels)
+    starts = torch.zeros(2 + 2 * LINES, channels, DETAILS + channels + 1)
+    starts[1:, :, DETAILS:-1] = -torch.eye(channels)
     starts[1] *= 2
     free = torch.ones_like(starts)
     free[2:, :, :-1] = 0
-    for number in range(2 * filters):
+    for number in range(2 * LINES):
         sign = (-1) ** number
         starts[2 + number, :, number // 2], starts[2 + number, :, -1] = 1.5 * sign, -sign
         free[2 + number, :, number // 2] = LINE_GAIN
@@ -105,10 +104,12 @@ def _fit(source: Sample, target: Sample, steps: int, rng: Generator) -> Fit:
     optimiser = torch.optim.Adam([moves], betas=(0.8, 0.95))
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = RATE * (1 - step / steps)
-        drawn = torch.from_numpy(rng.integers(PATCHES, size=BATCH))
+        if step < steps // 2 and step % 2:  # layouts settle which hue goes with which; patches are the more exact
+            views = [sample.layouts[..., rng.integers(IMAGES, size=BATCH // 2)] for sample in (source, target)]
+        else:
+            views = [sample.patches[..., rng.integers(PATCHES, size=BATCH)] for sample in (source, target)]
         with torch.enable_grad():
-            views = source.patches[..., drawn], target.patches[..., drawn]
-            (moves.grad,) = torch.autograd.grad(_distances(starts + free * moves, *views, DIRECTIONS, rng).sum(), moves)
+            (moves.grad,) = torch.autograd.grad(_distances(starts + free * moves, views[0], views[1], DIRECTIONS, rng).sum(), moves)
         optimiser.step()
 
     mixes = starts + free * moves
@@ -134,8 +135,8 @@ def _colourfulness(sample: Sample) -> float:
     return float((torch.linalg.eigvalsh(covariance) + 1e-3).log().sum())
 
 
-def _shown(mixes: Tensor, features: Tensor) -> Tensor:
-    return clipped(_colours(features) + torch.tensordot(mixes, features, 1))
+def _shown(mixes: Tensor, view: Tensor) -> Tensor:
+    return clipped(_colours(view) + torch.tensordot(mixes, view, 1))
 
 
 def _distances(mixes: Tensor, source: Tensor, target: Tensor, count: int, rng: Generator) -> Tensor:

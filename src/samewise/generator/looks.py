@@ -6,14 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-RING = 0, 1, 2, 5, 8, 7, 6, 3  # the outer places of a 3x3 kernel, clockwise
-TURNS = len(RING)
-FILTER_GAIN = 0.2  # which sets how quickly they learn
-FIRST_FILTERS = (  # of brightness
-    (0, 1, 0, 0, -1, 0, 0, 0, 0),  # how much brighter a neighbour is
-    (0, -1, 0, 0, 1, 0, 0, 0, 0),  # and how much darker
-    (1 / 4, 1 / 2, 1 / 4, 0, 0, 0, -1 / 4, -1 / 2, -1 / 4),  # Sobel's slope
-)
+LINES, DETAILS = 3, 4  # how many of the first features draw lines, and how many come before the colour
 
 
 class _Clip(torch.autograd.Function):
@@ -30,57 +23,39 @@ class _Clip(torch.autograd.Function):
         return gradient * (gradient * ctx.saved_tensors[0] >= 0)
 
 
-class _Strongest(torch.autograd.Function):
-    """`amax` over the second side, whose own gradient goes through booleans and takes several times as long."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        strongest = x.amax(1)
-        ctx.save_for_backward(x, strongest)
-        return strongest
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        x, strongest = ctx.saved_tensors
-        winners = (x - strongest[:, None]).sign_().add_(1)
-        return winners.mul_((gradient / winners.sum(1))[:, None])
-
-
 def clipped(canvas: Tensor) -> Tensor:
     """Otherwise a canvas could hold, beyond black and white, a picture that only one look shows."""
     return _Clip.apply(canvas)
 
 
+def features(canvas: Tensor) -> Tensor:
+    """What a look mixes: four details of the brightness in 3x3 pixels, then the colour and a one."""
+    canvas = canvas.contiguous()
+    brightness = canvas.mean(1, keepdim=True)
+    padded = F.pad(brightness, (1, 1, 1, 1), "replicate")
+    left, middle, right = (padded[..., x : x + canvas.shape[3]] for x in range(3))
+
+    def rows(image: Tensor) -> list[Tensor]:
+        return [image[:, :, y : y + canvas.shape[2]] for y in range(3)]
+
+    def smoothed(first: Tensor, second: Tensor, third: Tensor) -> Tensor:
+        return (first + third).lerp(2 * second, 0.5) / 2
+
+    above, level, below = rows(smoothed(left, middle, right))
+    slope = (smoothed(*rows(right - left)).square() + (below - above).square() + 1e-4).sqrt()
+    rise, fall = (F.max_pool2d(sign * padded, 3, 1) - sign * brightness for sign in (1, -1))
+    blur = smoothed(above, level, below) - brightness
+    return torch.cat([rise, fall, slope, blur, canvas, torch.ones_like(brightness)], 1)
+
+
 class Looks(nn.Module):
-    """Mixes a pixel's colour with its strongest response to each of some 3x3 filters, over their eight turns.
-
-    So a look can recolour, invert, blur or draw lines, but cannot move anything. Each starts as no change.
-    """
-
-    turns: Tensor
+    """A look can recolour, invert, blur, sharpen or draw lines, but cannot move anything. A mix of 0 is no change."""
 
     def __init__(self, domains: int, channels: int) -> None:
         super().__init__()
-        first = torch.tensor(FIRST_FILTERS)[:, None] / (FILTER_GAIN * channels)
-        self.filters = nn.Parameter(first.repeat(domains, 1, channels, 1))
-        self.bias = nn.Parameter(torch.zeros(domains, len(first), 1))
-        self.mixes = nn.Parameter(torch.zeros(domains, channels, len(first) + channels + 1))
-        places = [RING[(RING.index(p) + turn) % TURNS] if p in RING else p for turn in range(TURNS) for p in range(9)]
-        self.register_buffer("turns", torch.tensor(places).view(TURNS, 9))
+        self.mixes = nn.Parameter(torch.zeros(domains, channels, DETAILS + channels + 1))
 
     def forward(self, canvas: Tensor, domains: Tensor) -> Tensor:
-        features = self.features(canvas, domains).flatten(2)
         with torch.autocast("cuda" if canvas.is_cuda else "cpu", enabled=False):
-            return canvas + torch.bmm(self.mixes.index_select(0, domains), features).view(canvas.shape)
-
-    def features(self, canvas: Tensor, domains: Tensor) -> Tensor:
-        """What is mixed: the responses, the colour and a one."""
-        # A matrix product with the pixels last in memory: a convolution of so few channels takes twice as long.
-        height, width = canvas.shape[2:]
-        padded = F.pad(canvas.contiguous(), (1, 1, 1, 1), "replicate")
-        patches = torch.stack([padded[:, :, y : y + height, x : x + width] for y in range(3) for x in range(3)], 2)
-        turned = (FILTER_GAIN * self.filters[..., self.turns]).permute(0, 3, 1, 2, 4).flatten(3).flatten(1, 2)
-        responses = torch.bmm(turned.index_select(0, domains), patches.flatten(3).flatten(1, 2))
-        strongest = _Strongest.apply(responses.unflatten(1, (TURNS, -1))).float()
-        strongest = (strongest + FILTER_GAIN * self.bias.index_select(0, domains)).relu().unflatten(2, (height, width))
-        return torch.cat([strongest, canvas.contiguous(), torch.ones_like(strongest[:, :1])], 1)
+            changes = torch.bmm(self.mixes.index_select(0, domains), features(canvas).flatten(2))
+        return canvas + changes.view(canvas.shape)

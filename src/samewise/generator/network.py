@@ -41,6 +41,11 @@ class Network(nn.Module):
         self.eps_randomness = a.latent + bool(self.prior)
         self.noise_randomness = sum(height * width for height, width in self.noise_sizes)
 
+    def split_weights(self) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
+        """All but the looks', and the looks'."""
+        looks = set(self.looks.parameters() if self.looks else ())
+        return [w for w in self.parameters() if w not in looks], [w for w in self.parameters() if w in looks]
+
     def eps(self, normal: Tensor) -> Tensor:
         """From (batch, eps_randomness) standard normal numbers."""
         if not self.prior:

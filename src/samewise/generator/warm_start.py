@@ -44,8 +44,7 @@ class WarmStart(nn.Module):
         super().__init__()
         self.settings, self.examples, self.autocast = settings, examples, fabric.autocast
         # The looks are held: squared error would fit them to a blurred canvas.
-        learning = (weight for name, weight in network.named_parameters() if not name.startswith("looks."))
-        self.optimiser = Adam(learning, betas=(0.9, 0.99), muon=settings.muon)
+        self.optimiser = Adam(network.split_weights()[0], betas=(0.9, 0.99), muon=settings.muon)
         self.critic = Critic(network.architecture.latent, len(examples.images.rows), fabric.device)
         self.device = fabric.device
 
