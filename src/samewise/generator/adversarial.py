@@ -10,13 +10,12 @@ from torch import Tensor, nn
 
 from samewise.generator.config import AdversarialSettings
 from samewise.generator.discriminator import GROUP, Discriminator
-from samewise.generator.examples import Examples
+from samewise.generator.examples import Examples, Lesson
 from samewise.generator.network import Network
 from samewise.generator.synthesis import Styles
 from samewise.generator.warm_start import Sparsity, WarmStart
 from samewise.layers.adaptive import AdaptiveAugment
 from samewise.layers.augment import Transforms, augment
-from samewise.layers.edges import edge_mismatch
 from samewise.training.optimiser import Adam, Losses, Scalar
 from samewise.training.runner import Normal
 from samewise.training.trainee import Step
@@ -48,7 +47,7 @@ class Adversarial(nn.Module):
 
     def __init__(self, settings: AdversarialSettings, network: Network, examples: Examples, fabric: Fabric) -> None:
         super().__init__()
-        self.settings, self.examples, self.autocast = settings, examples, fabric.autocast
+        self.settings, self.draw, self.autocast = settings, examples.draw, fabric.autocast
         domains, channels = len(examples.images.rows), examples.images.summary.format.channels
         self.discriminator = Discriminator(
             network.architecture, domains, channels, settings.label_depth, settings.detail_gain
@@ -77,8 +76,8 @@ class Adversarial(nn.Module):
         discriminator_rate = settings.discriminator_rate * self.discriminator_share * decay
         generator_rate = settings.generator_rate * self.generator_share * decay * ramp
 
-        real, domains = self.examples.draw(step, settings.batch, GROUP if settings.same_domain_groups else 1)
-        anchors = self.examples.to_autoencode(step, real[::2], domains[::2]) if warm else ()
+        real, domains = self.draw(step, settings.batch, GROUP if settings.same_domain_groups else 1)
+        anchors = warm.examples.lesson(step, settings.batch // 2) if warm else None
         layers = 2 * len(network.architecture.levels)
         crossovers = np.where(step.rng.random(3) < settings.style_mixing, step.rng.integers(1, layers, 3), layers)
         transforms = [self.augment.draw((count * len(real), *real.shape[1:]), step.rng) for count in (2, 1)]
@@ -100,7 +99,7 @@ class Adversarial(nn.Module):
         sparsity: Sparsity,
         normal: Normal,
         real: Tensor,
-        anchors: tuple[Tensor, ...],
+        anchors: Lesson[Tensor] | None,
         domains: Tensor,
         crossovers: Tensor,
         transforms: list[Transforms],
@@ -123,9 +122,8 @@ class Adversarial(nn.Module):
         scores, logits = self._score(fake, domains, transforms[1])
         loss = _by_head(network, F.softplus(-scores)).mean()
         terms |= self._recognition("fake", logits, domains)
-        if "canvas" in terms:  # which gives way for as long as the fakes do not show their domains
-            shown = (-SURE_POWER * F.cross_entropy(logits.detach(), domains)).exp()
-            terms |= {name: shown * terms[name] for name in ("canvas", "edges")}
+        if "canvas" in terms:  # it gives way for as long as the fakes do not show their domains
+            terms["canvas"] = terms["canvas"] * (-SURE_POWER * F.cross_entropy(logits.detach(), domains)).exp()
         return losses | self.generator_optimiser.descend({"generator": loss, "sparsity": sparsity(), **terms}, rates[1])
 
     def _recognition(self, side: str, logits: Tensor, domains: Tensor) -> Losses:
@@ -148,7 +146,7 @@ class Adversarial(nn.Module):
         self,
         network: Network,
         warm: WarmStart | None,
-        anchors: tuple[Tensor, ...],
+        anchors: Lesson[Tensor] | None,
         domains: Tensor,
         crossover: Tensor,
         normal: Normal,
@@ -159,22 +157,21 @@ class Adversarial(nn.Module):
         noise = normal(batch, network.noise_randomness)
         if settings.canvas:  # neighbouring groups are in different domains, so sharing randomness makes them tuples
             eps, noise = _paired(eps), _paired(noise)
-        if warm:  # half the real images ride along in the same pass
-            eps = torch.cat([eps, warm.encode(network, anchors[0], normal)])
-            domains, noise = torch.cat([domains, domains[::2]]), torch.cat([noise, noise[::2]])
+        if warm and anchors:  # they ride along in the same pass
+            eps = torch.cat([eps, warm.encode(network, anchors.inputs, normal)])
+            domains, noise = torch.cat([domains, anchors.domains]), torch.cat([noise, noise[::2]])
         styles = self._styles(network, eps, domains, crossover, normal)
         with self.autocast():
             images, canvases = network.paint(styles, noise)
         fake, decoded = images.tensor_split([batch])
         if settings.clip:
             fake = fake.clamp(-1, 1)
-        if warm:
-            terms["anchor"] = warm.anchor(decoded, anchors[1])
+        if warm and anchors:
+            terms["anchor"] = warm.anchor(decoded, anchors.targets)
         if settings.canvas:
-            # The logarithms pull hard on domains that nearly agree, and let go of those that really differ.
+            # The logarithm pulls hard on domains that nearly agree, and lets go of those that really differ.
             differences = torch.sub(*_members(canvases[:batch])).abs().mean((1, 2, 3))
             terms["canvas"] = settings.canvas * (differences / 0.02).log1p().mean()
-            terms["edges"] = settings.edges * (edge_mismatch(*_members(fake)) / 1e-3).log1p().mean()
         return fake, terms
 
     def _r1(self, network: Network, real: Tensor, domains: Tensor, transforms: Transforms, rate: Scalar) -> Losses:

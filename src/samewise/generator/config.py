@@ -59,11 +59,10 @@ class WarmStartSettings:
     muon: MuonSettings
     look_steps: int  # of each fit in the search for first looks
     reconstruction: float  # nats per unit of mean squared error
-    edges: float  # weight of the edge mismatch between a code's images in two domains
-    canvas: float  # and of the mean difference between its two canvases
+    canvas: float  # weight of the mean difference between a code's canvases in two domains
+    drawings: float  # weight of the distance between the codes of an image and of its line drawing
     leak: float  # weight of what a critic can tell of the domain from the code
-    sight_ramp: tuple[float, float]  # shares of this phase between which the encoder comes to see more than edges
-    reach_ramp: tuple[float, float]  # and between which the domain comes to reach the canvas
+    reach_ramp: tuple[float, float]  # shares of this phase between which the domain comes to reach the canvas
     anchor: float  # weight of the coarse reconstruction that goes on in the adversarial phase
 
 
@@ -80,8 +79,7 @@ class AdversarialSettings:
     same_domain_groups: bool  # whether minibatch deviation compares images of one domain
     reuse_fakes: bool  # whether the generator learns from the fakes that the discriminator just saw
     clip: bool  # whether fakes are clipped to the data's range, as samples are
-    edges: float  # weight of the logarithm of the edge mismatch within a tuple
-    canvas: float  # and of that of the mean difference between its canvases
+    canvas: float  # weight of the logarithm of the mean difference between a tuple's canvases
     recognition: float  # weight of naming the domain: of real images for the discriminator, of fakes for the generator
     detail_gain: float  # of the discriminator's first layer; with 0 that is StyleGAN2's
     label_depth: int  # of the discriminator's network for the domain

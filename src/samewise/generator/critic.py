@@ -19,6 +19,6 @@ class Critic(nn.Module):
     def learn(self, codes: Tensor, domains: Tensor) -> Losses:
         return self.optimiser.descend({"critic": F.cross_entropy(self.guess(codes.detach()), domains)}, RATE)
 
-    def leak(self, codes: Tensor) -> Tensor:
-        """Least where it finds every domain as likely as the others."""
-        return -self.guess(codes).log_softmax(1).mean()
+    def leak(self, codes: Tensor, domains: Tensor) -> Tensor:
+        """Least where it gives every code the batch's own mix of `domains`."""
+        return -self.guess(codes).log_softmax(1).index_select(1, domains).mean()

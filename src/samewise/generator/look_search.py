@@ -34,6 +34,7 @@ class Sample(NamedTuple):
 
 class Fit(NamedTuple):
     mix: Tensor
+    is_lines: bool
     distance: float
 
 
@@ -50,7 +51,7 @@ def search_looks(looks: Looks, images: ImageSet, steps: int, rng: Generator) -> 
     for domain in range(len(images.rows)):
         if domain != source:
             fit = fits[source].get(domain) or _fit(samples[source], _sample(images, domain, rng), steps, rng)
-            looks.mixes[domain] = fit.mix
+            looks.mixes[domain], looks.lines[domain] = fit.mix, fit.is_lines
     return source
 
 
@@ -104,12 +105,10 @@ def _fit(source: Sample, target: Sample, steps: int, rng: Generator) -> Fit:
     optimiser = torch.optim.Adam([moves], betas=(0.8, 0.95))
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = RATE * (1 - step / steps)
-        if step < steps // 2 and step % 2:  # layouts settle which hue goes with which; patches are the more exact
-            views = [sample.layouts[..., rng.integers(IMAGES, size=BATCH // 2)] for sample in (source, target)]
-        else:
-            views = [sample.patches[..., rng.integers(PATCHES, size=BATCH)] for sample in (source, target)]
+        drawn = torch.from_numpy(rng.integers(PATCHES, size=BATCH))
         with torch.enable_grad():
-            (moves.grad,) = torch.autograd.grad(_distances(starts + free * moves, views[0], views[1], DIRECTIONS, rng).sum(), moves)
+            views = source.patches[..., drawn], target.patches[..., drawn]
+            (moves.grad,) = torch.autograd.grad(_distances(starts + free * moves, *views, DIRECTIONS, rng).sum(), moves)
         optimiser.step()
 
     mixes = starts + free * moves
@@ -122,7 +121,7 @@ def _fit(source: Sample, target: Sample, steps: int, rng: Generator) -> Fit:
         return texture_distance(*(view.movedim(-1, 0) for view in crops))
 
     best = tied[0] if tied[0] == 0 or len(tied) == 1 else min(tied, key=texture)
-    return Fit(mixes[best], float(distances[best]))
+    return Fit(mixes[best], best >= 2, float(distances[best]))
 
 
 def _tied(distances: dict[int, float]) -> list[int]:

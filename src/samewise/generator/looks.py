@@ -51,11 +51,16 @@ def features(canvas: Tensor) -> Tensor:
 class Looks(nn.Module):
     """A look can recolour, invert, blur, sharpen or draw lines, but cannot move anything. A mix of 0 is no change."""
 
+    lines: Tensor
+
     def __init__(self, domains: int, channels: int) -> None:
         super().__init__()
+        self.register_buffer("lines", torch.zeros(domains, dtype=torch.bool))  # which domains are line drawings
         self.mixes = nn.Parameter(torch.zeros(domains, channels, DETAILS + channels + 1))
 
     def forward(self, canvas: Tensor, domains: Tensor) -> Tensor:
+        # Lines do not learn: they would drift to make up for the canvas's faults, which they are there to expose.
+        mixes = torch.where(self.lines[:, None, None], self.mixes.detach(), self.mixes)
         with torch.autocast("cuda" if canvas.is_cuda else "cpu", enabled=False):
-            changes = torch.bmm(self.mixes.index_select(0, domains), features(canvas).flatten(2))
+            changes = torch.bmm(mixes.index_select(0, domains), features(canvas).flatten(2))
         return canvas + changes.view(canvas.shape)

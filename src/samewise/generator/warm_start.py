@@ -10,10 +10,9 @@ from torch import Tensor, nn
 
 from samewise.generator.config import WarmStartSettings
 from samewise.generator.critic import Critic
-from samewise.generator.examples import Examples
+from samewise.generator.examples import Examples, Lesson
 from samewise.generator.look_search import search_looks
 from samewise.generator.network import Network
-from samewise.layers.edges import edge_mismatch
 from samewise.layers.modulated import ToImage
 from samewise.layers.pixel_error import pixel_error
 from samewise.training.optimiser import Adam, Losses, Scalar
@@ -51,58 +50,68 @@ class WarmStart(nn.Module):
     def step(self, network: Network, step: Step, progress: float, sparsity: Sparsity) -> Losses:
         settings, domain_count = self.settings, len(self.examples.images.rows)
         if step.number == 0:
-            assert network.looks
-            source = search_looks(network.looks, self.examples.images, settings.look_steps, step.rng)
-            _start_at_mean_colour(network, step.draw_from(self.examples.images, np.full(settings.batch, source)))
-        real, domains = self.examples.draw(step, settings.batch)
-        inputs, real = self.examples.to_autoencode(step, real, domains)
-        # A quarter of the codes are also decoded in another domain, where their canvas and edges should not change.
+            self._begin(network, step)
+        lesson = self.examples.lesson(step, settings.batch)
+        # A quarter of the codes are also decoded in another domain, where their canvas should not change.
         twins = settings.batch // 4
-        others = (domains[:twins] + step.rng.integers(1, domain_count, twins)) % domain_count
+        others = (lesson.domains[:twins] + step.rng.integers(1, domain_count, twins)) % domain_count
         price = NATS * min((step.number + 1) / DIVERGENCE_RAMP_STEPS, 1)
         rate = settings.rate * min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
-        sight, reach = (float(np.interp(progress, ramp, (0, 1))) for ramp in (settings.sight_ramp, settings.reach_ramp))
-        drawn = inputs, real, domains, others
-        return step.run(self._learn, network, sparsity, step.normal, *drawn, sight, reach, price, rate)
+        reach = float(np.interp(progress, settings.reach_ramp, (0, 1)))
+        drawn = lesson, others, self.examples.to_draw_lines_of(step, twins)
+        return step.run(self._learn, network, sparsity, step.normal, *drawn, reach, price, rate)
+
+    def _begin(self, network: Network, step: Step) -> None:
+        assert network.looks
+        images = self.examples.images
+        source = search_looks(network.looks, images, self.settings.look_steps, step.rng)
+        self.examples.stand_ins[network.looks.lines.cpu()] = source
+        _start_at_mean_colour(network, step.draw_from(images, np.full(self.settings.batch, source)))
 
     def _learn(
         self,
         network: Network,
         sparsity: Sparsity,
         normal: Normal,
-        inputs: Tensor,
-        real: Tensor,
-        domains: Tensor,
+        lesson: Lesson[Tensor],
         others: Tensor,
-        sight: Scalar,
+        to_draw: tuple[Tensor, Tensor] | None,
         reach: Scalar,
         divergence_price: Scalar,
         rate: Scalar,
     ) -> Losses:
         settings, twins = self.settings, len(others)
-        mean, log_deviation = self._posterior(network, inputs, sight)
+        mean, log_deviation = self._posterior(network, lesson.inputs)
         eps = mean + log_deviation.exp() * normal(*mean.shape)
-        styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([domains, others]), reach)
+        styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([lesson.domains, others]), reach)
         noise = normal(settings.batch, network.noise_randomness)
         with self.autocast():
             images, canvases = network.paint(styles, torch.cat([noise, noise[:twins]]))
-        decoded, crossed = images.split([settings.batch, twins])
+        error = pixel_error(images[: settings.batch], lesson.targets)
         divergence = (mean.square() + (2 * log_deviation).exp() - 1) / 2 - log_deviation
-        critic_losses = self.critic.learn(eps, domains)
+        critic_losses = self.critic.learn(eps, lesson.domains)
         losses = {
-            "reconstruction": NATS * settings.reconstruction * pixel_error(decoded, real).square().mean(),
+            "reconstruction": NATS * settings.reconstruction * error.square().mean(),
             "divergence": divergence_price * divergence.sum(1).mean(),
-            "leak": settings.leak * self.critic.leak(eps),
-            "warm_edges": settings.edges * edge_mismatch(crossed.clamp(-1, 1), decoded[:twins].clamp(-1, 1)).mean(),
+            "leak": settings.leak * self.critic.leak(eps, lesson.domains),
             "warm_canvas": settings.canvas * (canvases[settings.batch :] - canvases[:twins]).abs().mean(),
             "sparsity": reach * sparsity(),  # or the mask would close before it was of any use
         }
+        if to_draw:
+            losses["drawings"] = settings.drawings * self._drawing_error(network, *to_draw)
         return self.optimiser.descend(losses, rate) | critic_losses
 
-    def _posterior(self, network: Network, real: Tensor, sight: Scalar = 1) -> tuple[Tensor, Tensor]:
+    def _drawing_error(self, network: Network, real: Tensor, domains: Tensor) -> Tensor:
+        """Teaches the encoder to give a line drawing the code of the image that it was drawn from."""
+        assert network.looks
+        with torch.no_grad():
+            drawings, codes = network.looks(real, domains).clamp(-1, 1), self._posterior(network, real)[0]
+        return F.mse_loss(self._posterior(network, drawings)[0], codes)
+
+    def _posterior(self, network: Network, real: Tensor) -> tuple[Tensor, Tensor]:
         assert network.encoder
         with self.autocast():
-            return network.encoder(real, sight)
+            return network.encoder(real)
 
     @torch.no_grad()
     def fit_prior(self, network: Network, step: Step) -> None:
@@ -110,7 +119,7 @@ class WarmStart(nn.Module):
         assert network.prior is not None
         batch = self.settings.batch
         batches = range(min(CODES_TO_FIT, step.images // 2) // batch + 1)
-        drawn = (torch.from_numpy(self.examples.draw(step, batch)[0]) for _ in batches)
+        drawn = (torch.from_numpy(self.examples.lesson(step, batch).targets) for _ in batches)
         posteriors = [self._posterior(network, real.to(self.device)) for real in drawn]
         mean, log_deviation = (
             torch.cat(parts)[:, network.architecture.candidates :] for parts in zip(*posteriors, strict=True)

@@ -30,12 +30,6 @@ def edge_map(images: Tensor) -> Tensor:
     return unit_maps(F.avg_pool2d(_slopes(images), 3, stride=1))
 
 
-def edge_image(images: Tensor) -> Tensor:
-    """One standardised channel of the images' own size."""
-    slopes = F.pad(_slopes(images), (1, 0, 1, 0))
-    return (slopes - slopes.mean((2, 3), keepdim=True)) / (slopes.std((2, 3), keepdim=True) + 1e-2)
-
-
 def _slopes(images: Tensor) -> Tensor:
     corner = images[:, :, 1:, 1:]
     squares = (corner - images[:, :, :-1, 1:]).square() + (corner - images[:, :, 1:, :-1]).square()
