@@ -85,7 +85,7 @@ def default(size: Size, width: int, batch: int) -> Settings:
             looks=True,
         ),
         warm_start=WarmStartSettings(
-            share=0.4,
+            share=0.3,
             batch=2 * batch,
             rate=0.02,
             muon=MuonSettings(gain=6, momentum=0.9),
