@@ -303,3 +303,10 @@ def test_a_translators_report_shows_its_inputs_and_says_when_they_were_trained_o
     page = Page(samewise.report(translator, tmp_path / "report.html", count=8, **local))
     assert {"Translations", "Input", "red to green", "Tuple"} <= set(page.text)
     assert any("training images are translated" in text for text in page.text)
+
+
+def test_shared_content_falls_where_a_domain_shows_other_things(generator, squares, local, tmp_path):
+    write_blocks(tmp_path, (1,))
+    shutil.copytree(squares / "red", tmp_path / "red")
+    alike, unlike = (samewise.evaluate(generator, data, count=40, **local)["domains"] for data in (squares, tmp_path))
+    assert unlike["red"]["shared_content"] < 0.4 < 0.7 < alike["red"]["shared_content"]

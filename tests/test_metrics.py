@@ -125,3 +125,9 @@ def test_a_collapsed_model_has_no_variety_and_no_alignment():
     tuples = torch.rand(1, 1, 3, 16, 16).expand(32, 2, -1, -1, -1)
     assert spread(tuples[:, 0]) < 1e-6
     assert alignment(tuples).abs().max() < 0.01
+
+
+def test_mixing_falls_from_one_to_zero_as_sets_part():
+    first, second = torch.randn(2, 600, 4)
+    shifts = [10 * (torch.arange(600) < count)[:, None] for count in (0, 300, 600)]
+    assert [metrics.mixing(first, second + shift) for shift in shifts] == pytest.approx([1, 2 / 3, 0], abs=0.08)

@@ -20,6 +20,7 @@ from samewise.evaluation.findings import Findings
 from samewise.evaluation.options import DEFAULT_COUNT, FEWEST_IMAGES, EvaluationOptions
 from samewise.evaluation.samples import Sample
 from samewise.evaluation.scorer import Scorer
+from samewise.evaluation.shared_content import shared_content
 from samewise.evaluation.translations import Translations
 from samewise.evaluation.true_tuples import find_test_pairs
 from samewise.flow.model import Flow
@@ -72,6 +73,8 @@ def _score_tuples(
     test = find_test_pairs(data, images, generated.counts, options.seed, scorer)
     leading = scorer.marginals(generated, real, keep=test.tuples.tuples if test else 0)
     scorer.perceptual(generated, real)
+    if isinstance(made, Generator) and made.network.encoder and made.network.looks and generated.tuples:
+        findings.add(shared_content(made, real))
     if test and generated.tuples:
         scorer.joint(leading, test.tuples, min(generated.tuples, test.tuples.tuples))
     if test and isinstance(made, ImageSet):

@@ -122,6 +122,14 @@ def coverage(points: Tensor, reference: Tensor) -> float:
     return inside / len(points)
 
 
+def mixing(first: Tensor, second: Tensor) -> float:
+    """For two sets of one size, how often a near neighbour is from the other set. 1 is as in one distribution."""
+    points = torch.cat([first, second])
+    nearest = torch.cdist(points, points).fill_diagonal_(torch.inf).topk(NEIGHBOURS, largest=False).indices
+    crossing = (nearest < len(first)) != (torch.arange(len(points)) < len(first))[:, None]
+    return float(crossing.float().mean()) * (len(points) - 1) / len(first)
+
+
 def kid_precision_and_recall(generated: Tensor, real: Tensor) -> dict[str, float]:
     scores = dict(zip(("kid", "kid_error"), kid(generated, real), strict=True))
     return scores | {"precision": coverage(generated, real), "recall": coverage(real, generated)}

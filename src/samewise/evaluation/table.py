@@ -19,6 +19,7 @@ def rows(result: dict[str, Any]) -> list[list[str]]:
         "lpips": "LPIPS",
         "lpips_reference": "by reference",
         "dipd": "DIPD",
+        "shared_content": "Shared",
         "counterpart_error": "Error",
     }
     keys = [key for key in labels if key in result]
@@ -37,6 +38,7 @@ def remarks(result: dict[str, Any]) -> list[str]:
         "lpips_real": "LPIPS is the variety within a domain; real images have {:.3f}.",
         "dipd_unrelated": "DIPD is the distance within a tuple; unrelated images have {:.3f}.",
         "dipd_true": "True tuples have a DIPD of {:.3f}.",
+        "shared_content": "Shared is 1 where a domain's real content is like the others', and 0 where it is unlike.",
         "counterpart_error": "Error is against a test image's true counterpart; 0 is exact and 1 is chance.",
         "projection_error": "Finding the test image itself in the model leaves an error of {:.3f}.",
     }
