@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from conftest import TINY
+from conftest import TINY, log_of
 
 import samewise
 from samewise.data.cache import load_images
@@ -90,3 +90,9 @@ def test_distances_ignore_the_order_of_draws_and_see_a_change():
     )
     first, second = boxes(400, 0), boxes(400, 1)
     assert 3 * texture_distance(first, second) < texture_distance(first, F.max_pool2d(second, 3, 1, 1))
+
+
+def test_tuples_are_aligned_from_the_first_preview_on(generator):
+    first = next(record for record in log_of(generator) if record.get("alignment") and record["progress"] > 0.05)
+    assert first["progress"] < 0.18
+    assert min(first["alignment"].values()) > 0.9

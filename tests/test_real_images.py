@@ -35,9 +35,10 @@ def test_one_pass_shows_an_image_in_every_domain(model):
 
 
 @pytest.mark.parametrize("domain", [None, "green"])
-def test_refining_comes_nearer(model, domain):
+def test_refining_makes_up_for_a_poor_guess(model, domain):
+    model.network.encoder.layers[-1].weight.data *= 0.7
     guess, refined = (model.translate(GREEN, domain=domain, refine=steps) for steps in (0, 60))
-    assert error(refined["green"], GREEN) < error(guess["green"], GREEN)
+    assert error(refined["green"], GREEN) < 0.7 * error(guess["green"], GREEN)
     assert error(refined["red"], RED) < 0.3
 
 

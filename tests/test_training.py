@@ -166,7 +166,9 @@ def poison_scores(patch, is_time):
     score = Adversarial._score
     steps = []
     before_each_step(patch, steps.append)
-    patch.setattr(Adversarial, "_score", lambda *call: score(*call) * (torch.nan if is_time(steps[-1]) else 1))
+    patch.setattr(
+        Adversarial, "_score", lambda *call: [x * (torch.nan if is_time(steps[-1]) else 1) for x in score(*call)]
+    )
 
 
 def test_a_few_non_finite_steps_are_skipped(squares, tmp_path, monkeypatch):

@@ -120,7 +120,8 @@ def _fit(source: Sample, target: Sample, steps: int, rng: Generator) -> Fit:
         crops = _shown(mixes[number], source.crops), _colours(target.crops)
         return texture_distance(*(view.movedim(-1, 0) for view in crops))
 
-    best = tied[0] if tied[0] == 0 or len(tied) == 1 else min(tied, key=texture)
+    # A tie between no change and the negative goes to no change.
+    best = tied[0] if len(tied) == 1 or tied == [0, 1] else min(tied, key=texture)
     return Fit(mixes[best], best >= 2, float(distances[best]))
 
 

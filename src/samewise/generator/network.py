@@ -25,6 +25,8 @@ def _flow(a: Architecture, domains: int) -> nn.Module:
 
 
 class Network(nn.Module):
+    reach: Tensor | None
+
     def __init__(self, architecture: Architecture, domains: int, channels: int) -> None:
         super().__init__()
         self.architecture = a = architecture
@@ -33,6 +35,7 @@ class Network(nn.Module):
         self.mapping = SplitMapping(a, a.content, domains) if a.content else JointMapping(a, domains)
         self.synthesis = Synthesis(a, domains, channels)
         self.looks = Looks(domains, channels) if a.looks else None
+        self.register_buffer("reach", torch.ones(()) if a.looks else None)  # the share of the flow's move that is made
         self.encoder = Encoder(a, channels) if a.encoder else None
         self.poses = Poses(domains) if a.posed else None
 
@@ -60,11 +63,12 @@ class Network(nn.Module):
             images = self.poses.undo(images, torch.full((len(images),), domain, device=images.device))
         return self.encoder(images)[0]
 
-    def styles(self, eps: Tensor, domains: Tensor, reach: float | Tensor = 1) -> Styles:
-        """`reach` scales the flow's move. Call it outside autocast: rounding to bf16 would make steps of the flow."""
+    def styles(self, eps: Tensor, domains: Tensor) -> Styles:
+        """Call it outside autocast: rounding to bf16 would make steps of the flow."""
         if not self.latent:
             return self.mapping(eps, eps.new_zeros(self.architecture.candidates), domains)
-        return self.mapping(eps.lerp(self.latent(eps, domains), reach), self.latent.mask, domains)
+        z = self.latent(eps, domains)
+        return self.mapping(z if self.reach is None else eps.lerp(z, self.reach), self.latent.mask, domains)
 
     def centre(self, domain: Tensor) -> Styles:
         """One domain's mean styles, towards which truncation pulls."""

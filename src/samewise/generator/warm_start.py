@@ -57,9 +57,8 @@ class WarmStart(nn.Module):
         others = (lesson.domains[:twins] + step.rng.integers(1, domain_count, twins)) % domain_count
         price = NATS * min((step.number + 1) / DIVERGENCE_RAMP_STEPS, 1)
         rate = settings.rate * min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
-        reach = float(np.interp(progress, settings.reach_ramp, (0, 1)))
         drawn = lesson, others, self.examples.to_draw_lines_of(step, twins)
-        return step.run(self._learn, network, sparsity, step.normal, *drawn, reach, price, rate)
+        return step.run(self._learn, network, sparsity, step.normal, *drawn, price, rate)
 
     def _begin(self, network: Network, step: Step) -> None:
         assert network.looks
@@ -76,14 +75,13 @@ class WarmStart(nn.Module):
         lesson: Lesson[Tensor],
         others: Tensor,
         to_draw: tuple[Tensor, Tensor] | None,
-        reach: Scalar,
         divergence_price: Scalar,
         rate: Scalar,
     ) -> Losses:
         settings, twins = self.settings, len(others)
         mean, log_deviation = self._posterior(network, lesson.inputs)
         eps = mean + log_deviation.exp() * normal(*mean.shape)
-        styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([lesson.domains, others]), reach)
+        styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([lesson.domains, others]))
         noise = normal(settings.batch, network.noise_randomness)
         with self.autocast():
             images, canvases = network.paint(styles, torch.cat([noise, noise[:twins]]))
@@ -95,7 +93,7 @@ class WarmStart(nn.Module):
             "divergence": divergence_price * divergence.sum(1).mean(),
             "leak": settings.leak * self.critic.leak(eps, lesson.domains),
             "warm_canvas": settings.canvas * (canvases[settings.batch :] - canvases[:twins]).abs().mean(),
-            "sparsity": reach * sparsity(),  # or the mask would close before it was of any use
+            "sparsity": sparsity(),
         }
         if to_draw:
             losses["drawings"] = settings.drawings * self._drawing_error(network, *to_draw)
