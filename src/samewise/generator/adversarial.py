@@ -122,9 +122,11 @@ class Adversarial(nn.Module):
         scores, logits = self._score(fake, domains, transforms[1])
         loss = _by_head(network, F.softplus(-scores)).mean()
         terms |= self._recognition("fake", logits, domains)
-        if "canvas" in terms:  # it gives way for as long as the fakes do not show their domains
-            terms["canvas"] = terms["canvas"] * (-SURE_POWER * F.cross_entropy(logits.detach(), domains)).exp()
-        return losses | self.generator_optimiser.descend({"generator": loss, "sparsity": sparsity(), **terms}, rates[1])
+        terms["sparsity"] = sparsity()
+        if "canvas" in terms:  # these give way for as long as the fakes do not show their domains
+            shown = (-SURE_POWER * F.cross_entropy(logits.detach(), domains)).exp()
+            terms |= {name: shown * terms[name] for name in ("canvas", "sparsity")}
+        return losses | self.generator_optimiser.descend({"generator": loss, **terms}, rates[1])
 
     def _recognition(self, side: str, logits: Tensor, domains: Tensor) -> Losses:
         """It is nil where a look shows the domain, and otherwise pushes the canvases apart until something does."""

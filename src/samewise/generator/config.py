@@ -62,7 +62,6 @@ class WarmStartSettings:
     canvas: float  # weight of the mean difference between a code's canvases in two domains
     drawings: float  # weight of the distance between the codes of an image and of its line drawing
     leak: float  # weight of what a critic can tell of the domain from the code
-    reach_ramp: tuple[float, float]  # shares of this phase between which the domain comes to reach the canvas
     anchor: float  # weight of the coarse reconstruction that goes on in the adversarial phase
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from samewise.layers.equalised import Linear, perceptron
+from samewise.layers.equalised import Linear, perceptron, unit_moment
 from samewise.training.optimiser import Adam, Losses
 
 WIDTH, RATE = 128, 0.02
@@ -17,8 +17,17 @@ class Critic(nn.Module):
         self.optimiser = Adam(self.guess.parameters(), (0.5, 0.99))
 
     def learn(self, codes: Tensor, domains: Tensor) -> Losses:
-        return self.optimiser.descend({"critic": F.cross_entropy(self.guess(codes.detach()), domains)}, RATE)
+        return self.optimiser.descend({"critic": F.nll_loss(self._guesses(codes.detach()), domains)}, RATE)
 
     def leak(self, codes: Tensor, domains: Tensor) -> Tensor:
         """Least where it gives every code the batch's own mix of `domains`."""
-        return -self.guess(codes).log_softmax(1).index_select(1, domains).mean()
+        return -self._guesses(codes).index_select(1, domains).mean()
+
+    def _guesses(self, codes: Tensor) -> Tensor:
+        # Rescaled, or the encoder would hide the domain by shrinking its codes.
+        return self.guess(unit_moment(codes)).log_softmax(1)
+
+
+def chance(domains: Tensor) -> Tensor:
+    """The loss of a critic that knows only the batch's mix of domains."""
+    return -(domains[:, None] == domains).float().mean(1).log().mean()

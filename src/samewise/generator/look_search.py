@@ -21,6 +21,7 @@ SOURCES = 3  # that are tried: the domains whose layouts vary most
 BATCH, DIRECTIONS, RATE, LINE_GAIN = 256, 24, 0.15, 2
 JUDGING_DIRECTIONS = 64
 FLATNESS = 2  # how far directions lean towards a patch's mean colour, which is few of its dimensions
+WORTHWHILE = 2  # a look must cut the distance by this factor
 TIE = 1.3  # distances within this factor are too close to call
 
 
@@ -111,9 +112,11 @@ def _fit(source: Sample, target: Sample, steps: int, rng: Generator) -> Fit:
             (moves.grad,) = torch.autograd.grad(_distances(starts + free * moves, *views, DIRECTIONS, rng).sum(), moves)
         optimiser.step()
 
-    mixes = starts + free * moves
+    mixes = torch.cat([starts + free * moves, starts[:1]])
     distances = _distances(mixes, source.patches, target.patches, JUDGING_DIRECTIONS, rng)
     distances += _distances(mixes, source.layouts, target.layouts, JUDGING_DIRECTIONS, rng)
+    if distances[-1] < WORTHWHILE * distances.min():  # the domains differ in what they show, if at all
+        return Fit(mixes[-1], False, float(distances[-1]))
     tied = _tied(dict(enumerate(distances.tolist())))
 
     def texture(number: int) -> float:

@@ -25,8 +25,6 @@ def _flow(a: Architecture, domains: int) -> nn.Module:
 
 
 class Network(nn.Module):
-    reach: Tensor | None
-
     def __init__(self, architecture: Architecture, domains: int, channels: int) -> None:
         super().__init__()
         self.architecture = a = architecture
@@ -35,7 +33,6 @@ class Network(nn.Module):
         self.mapping = SplitMapping(a, a.content, domains) if a.content else JointMapping(a, domains)
         self.synthesis = Synthesis(a, domains, channels)
         self.looks = Looks(domains, channels) if a.looks else None
-        self.register_buffer("reach", torch.ones(()) if a.looks else None)  # the share of the flow's move that is made
         self.encoder = Encoder(a, channels) if a.encoder else None
         self.poses = Poses(domains) if a.posed else None
 
@@ -67,8 +64,7 @@ class Network(nn.Module):
         """Call it outside autocast: rounding to bf16 would make steps of the flow."""
         if not self.latent:
             return self.mapping(eps, eps.new_zeros(self.architecture.candidates), domains)
-        z = self.latent(eps, domains)
-        return self.mapping(z if self.reach is None else eps.lerp(z, self.reach), self.latent.mask, domains)
+        return self.mapping(self.latent(eps, domains), self.latent.mask, domains)
 
     def centre(self, domain: Tensor) -> Styles:
         """One domain's mean styles, towards which truncation pulls."""

@@ -94,7 +94,6 @@ def default(size: Size, width: int, batch: int) -> Settings:
             drawings=0.3,
             canvas=2,
             leak=0.3,
-            reach_ramp=(0.6, 0.8),
             anchor=20,
         ),
         adversarial=AdversarialSettings(

@@ -66,9 +66,6 @@ class GeneratorTrainee(Trainee[ImageSet]):
         label, sparsity = self.network.mapping.label, self._sparsity
         if label and self.settings.architecture.method == "tgan":
             label.strength.fill_(np.interp(step.progress / (self.warm_share or 1), TRANSITION, (0, 1)))
-        if self.warm_start and self.network.reach is not None:
-            ramp = self.warm_start.settings.reach_ramp
-            self.network.reach.fill_(np.interp(step.progress / self.warm_share, ramp, (0, 1)))
         if self.warm_start and step.progress < self.warm_share:
             losses = self.warm_start.step(self.network, step, step.progress / self.warm_share, sparsity)
         else:
@@ -86,8 +83,7 @@ class GeneratorTrainee(Trainee[ImageSet]):
     def _sparsity(self) -> Tensor:
         if not self.network.latent:
             return torch.zeros((), device=self.device)
-        cost = self.settings.sparsity * self.network.latent.penalty(self.settings.spared_entries)
-        return cost if self.network.reach is None else self.network.reach * cost  # or it would close while unused
+        return self.settings.sparsity * self.network.latent.penalty(self.settings.spared_entries)
 
     def status(self) -> dict[str, float]:
         latent = self.average.network.latent

@@ -9,7 +9,7 @@ from lightning_fabric import Fabric
 from torch import Tensor, nn
 
 from samewise.generator.config import WarmStartSettings
-from samewise.generator.critic import Critic
+from samewise.generator.critic import Critic, chance
 from samewise.generator.examples import Examples, Lesson
 from samewise.generator.look_search import search_looks
 from samewise.generator.network import Network
@@ -27,6 +27,7 @@ DIVERGENCE_RAMP_STEPS = 200  # so that the code is of use before it has a price
 FIRST_CONTRAST = 0.1
 CODES_TO_FIT = 12_000
 COARSE_SIDE = 16
+YIELDING = 20  # for each nat that the critic gains on chance
 
 
 @torch.no_grad()
@@ -88,12 +89,15 @@ class WarmStart(nn.Module):
         error = pixel_error(images[: settings.batch], lesson.targets)
         divergence = (mean.square() + (2 * log_deviation).exp() - 1) / 2 - log_deviation
         critic_losses = self.critic.learn(eps, lesson.domains)
+        # While the code still shows the domain, the flow has work to do, and is not held back.
+        hidden = (YIELDING * (critic_losses["critic"] - chance(lesson.domains))).exp().clamp(max=1)
+        difference = (canvases[settings.batch :] - canvases[:twins]).abs().mean()
         losses = {
             "reconstruction": NATS * settings.reconstruction * error.square().mean(),
             "divergence": divergence_price * divergence.sum(1).mean(),
             "leak": settings.leak * self.critic.leak(eps, lesson.domains),
-            "warm_canvas": settings.canvas * (canvases[settings.batch :] - canvases[:twins]).abs().mean(),
-            "sparsity": sparsity(),
+            "warm_canvas": hidden * settings.canvas * difference,
+            "sparsity": hidden * sparsity(),
         }
         if to_draw:
             losses["drawings"] = settings.drawings * self._drawing_error(network, *to_draw)
