@@ -4,6 +4,7 @@ Training alone often settles on a wrong look, such as lines on the wrong side of
 suit it. Real images do not bend.
 """
 
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ PATCHES, PATCH_SIDE = 8192, 4
 SOURCES = 3  # that are tried: the domains whose layouts vary most
 BATCH, DIRECTIONS, RATE, LINE_GAIN = 256, 24, 0.15, 2
 JUDGING_DIRECTIONS = 64
+RECOLOURINGS, FIRST_LINE = 2, 3  # among the starts
 FLATNESS = 2  # how far directions lean towards a patch's mean colour, which is few of its dimensions
 WORTHWHILE = 2  # a look must cut the distance by this factor
 TIE = 1.3  # distances within this factor are too close to call
@@ -47,7 +49,8 @@ def search_looks(looks: Looks, images: ImageSet, steps: int, rng: Generator) -> 
         samples[domain] = _sample(images, domain, rng)
         samples = dict(sorted(samples.items(), key=lambda item: -_colours(item[1].layouts).var(-1).sum())[:SOURCES])
     fits = {a: {b: _fit(samples[a], samples[b], steps, rng) for b in samples if b != a} for a in samples}
-    tied = _tied({domain: sum(fit.distance for fit in fits[domain].values()) for domain in fits})
+    # By the geometric mean, so that a domain which no look explains does not drown the others.
+    tied = _tied({a: geometric_mean(fit.distance + 1e-6 for fit in fits[a].values()) for a in fits})
     source = max(tied, key=lambda domain: _colourfulness(samples[domain]))
     for domain in range(len(images.rows)):
         if domain != source:
@@ -84,19 +87,18 @@ def _colours(view: Tensor) -> Tensor:
 
 
 def _starts(channels: int) -> tuple[Tensor, Tensor]:
-    """No change, the negative, and each kind of line, light and dark; and which entries may move.
+    """Mixes to start from, and how freely each entry moves. With more freedom, a wrong look fits as well as a right one.
 
-    Lines only change their ink and paper. With more freedom, the wrong kind fits as well as the right one.
+    They are a recolouring, the negative's, one that may become anything, and each kind of line, light and dark.
     """
-    starts = torch.zeros(2 + 2 * LINES, channels, DETAILS + channels + 1)
-    starts[1:, :, DETAILS:-1] = -torch.eye(channels)
-    starts[1] *= 2
-    free = torch.ones_like(starts)
-    free[2:, :, :-1] = 0
+    starts = torch.zeros(FIRST_LINE + 2 * LINES, channels, DETAILS + channels + 1)
+    free = torch.zeros_like(starts)
+    starts[1, :, DETAILS:-1], starts[FIRST_LINE:, :, DETAILS:-1] = -2 * torch.eye(channels), -torch.eye(channels)
+    free[:RECOLOURINGS, :, DETAILS:] = free[RECOLOURINGS] = free[..., -1] = 1
     for number in range(2 * LINES):
         sign = (-1) ** number
-        starts[2 + number, :, number // 2], starts[2 + number, :, -1] = 1.5 * sign, -sign
-        free[2 + number, :, number // 2] = LINE_GAIN
+        starts[FIRST_LINE + number, :, number // 2], starts[FIRST_LINE + number, :, -1] = 1.5 * sign, -sign
+        free[FIRST_LINE + number, :, number // 2] = LINE_GAIN
     return starts, free
 
 
@@ -123,9 +125,8 @@ def _fit(source: Sample, target: Sample, steps: int, rng: Generator) -> Fit:
         crops = _shown(mixes[number], source.crops), _colours(target.crops)
         return texture_distance(*(view.movedim(-1, 0) for view in crops))
 
-    # A tie between no change and the negative goes to no change.
-    best = tied[0] if len(tied) == 1 or tied == [0, 1] else min(tied, key=texture)
-    return Fit(mixes[best], best >= 2, float(distances[best]))
+    best = tied[0] if len(tied) == 1 or tied[0] < RECOLOURINGS else min(tied, key=texture)
+    return Fit(mixes[best], best >= FIRST_LINE, float(distances[best]))
 
 
 def _tied(distances: dict[int, float]) -> list[int]:
