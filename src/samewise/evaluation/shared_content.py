@@ -18,27 +18,22 @@ def shared_content(model: Generator, real: Sample) -> dict[str, dict[str, float]
 
     Those are given its look first, which takes out what it cannot show, as a sketch cannot show colour.
     """
-    network, pixels, looks, encoder = (
-        model.network,
-        model.description.pixels,
-        model.network.looks,
-        model.network.encoder,
-    )
+    network, pixels = model.network, model.description.pixels
+    looks, encoder = network.looks, network.encoder
     assert looks and encoder
-    count, per_pass = (
-        min(*real.counts.values(), MOST_IMAGES),
-        max(PIXELS_PER_PASS // (model.size[0] * model.size[1]), 1),
-    )
+    count = min(*real.counts.values(), MOST_IMAGES)
+    per_pass = max(PIXELS_PER_PASS // (model.size[0] * model.size[1]), 1)
+
+    def numbers(domain: str, images: Tensor) -> Tensor:
+        return torch.full((len(images),), model.domains.index(domain), device=model.device)
 
     def codes(domain: str, look: str | None = None) -> Tensor:
         found = []
         for batch in replace(real, scale=pixels).batches(domain, per_pass, count):
             images = (batch.mean(1, keepdim=True) if pixels.channels == 1 else batch).to(model.device)
-            own, other = (
-                images.new_full((len(images),), model.domains.index(u)).long() for u in (domain, look or domain)
-            )
-            images = network.poses.undo(images, own) if network.poses else images
-            found.append(encoder(looks(images, other).clamp(-1, 1) if look else images)[0].cpu())
+            images = network.poses.undo(images, numbers(domain, images)) if network.poses else images
+            images = looks(images, numbers(look, images)).clamp(-1, 1) if look else images
+            found.append(encoder(images)[0].cpu())
         return torch.cat(found)[:, network.architecture.candidates :]
 
     source = min(real.counts, key=lambda domain: float(looks.mixes[model.domains.index(domain)].norm()))

@@ -87,7 +87,7 @@ def _colours(view: Tensor) -> Tensor:
 
 
 def _starts(channels: int) -> tuple[Tensor, Tensor]:
-    """Mixes to start from, and how freely each entry moves. With more freedom, a wrong look fits as well as a right one.
+    """Mixes to start from, and how freely each entry moves. With more freedom, wrong looks would fit too.
 
     They are a recolouring, the negative's, one that may become anything, and each kind of line, light and dark.
     """
