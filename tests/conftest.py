@@ -15,6 +15,7 @@ import samewise
 from samewise.data.write import write_image
 from samewise.generator import recipes
 from samewise.layers.adaptive import AdaptiveAugment
+from samewise.layers.edges import edge_map
 from samewise.training.tensor_file import read_tensors
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -68,6 +69,10 @@ def augment_strongly(patch):
     observe, adjust = AdaptiveAugment.observe, AdaptiveAugment.adjust
     patch.setattr(AdaptiveAugment, "observe", lambda self, scores: observe(self, torch.ones_like(scores)))
     patch.setattr(AdaptiveAugment, "adjust", lambda self, _: adjust(self, 2000))
+
+
+def edge_mismatch(first, second):
+    return 1 - (edge_map(first) * edge_map(second)).sum(1)
 
 
 def log_of(run):

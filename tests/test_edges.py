@@ -1,8 +1,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from conftest import edge_mismatch
 
-from samewise.layers.edges import contrast_mismatch, edge_drift, edge_mismatch
+from samewise.layers.edges import contrast_mismatch, edge_drift
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 import torch
+from conftest import edge_mismatch
 
 from samewise.generator import recipes
 from samewise.generator.discriminator import Discriminator, with_group_deviation
 from samewise.generator.network import Network
-from samewise.layers.edges import edge_mismatch
 from samewise.training.options import Options
 
 RECIPES = [recipes.default, recipes.paper]

@@ -29,11 +29,6 @@ def _paired(x: Tensor) -> Tensor:
     return x.unflatten(0, (-1, 2, GROUP))[:, 0].repeat(1, 2, 1).flatten(0, 1)
 
 
-def _members(images: Tensor) -> list[Tensor]:
-    """The two sides of what `_paired` made alike."""
-    return [half.flatten(0, 1) for half in images.unflatten(0, (-1, 2, GROUP)).unbind(1)]
-
-
 def _by_head(network: Network, values: Tensor) -> Tensor:
     """One value per image from one per head. TGAN's conditional head counts as much as its label does."""
     if values.shape[1] == 1:
@@ -172,7 +167,8 @@ class Adversarial(nn.Module):
             terms["anchor"] = warm.anchor(decoded, anchors.targets)
         if settings.canvas:
             # The logarithm pulls hard on domains that nearly agree, and lets go of those that really differ.
-            differences = torch.sub(*_members(canvases[:batch])).abs().mean((1, 2, 3))
+            first, second = (half.flatten(0, 1) for half in canvases[:batch].unflatten(0, (-1, 2, GROUP)).unbind(1))
+            differences = (first - second).abs().mean((1, 2, 3))
             terms["canvas"] = settings.canvas * (differences / 0.02).log1p().mean()
         return fake, terms
 

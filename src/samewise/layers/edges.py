@@ -4,13 +4,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def edge_mismatch(first: Tensor, second: Tensor) -> Tensor:
-    """One minus the correlation of the blurred gradient magnitudes, for each pair of images."""
-    return 1 - (edge_map(first) * edge_map(second)).sum(1)
-
-
 def contrast_mismatch(first: Tensor, second: Tensor) -> Tensor:
-    """As `edge_mismatch`, but so blurred that a line may be drawn thicker, thinner or doubled."""
+    """One minus the correlation of gradient magnitudes, so blurred that a line may be thicker, thinner or doubled."""
 
     def blurred(images: Tensor) -> Tensor:
         return unit_maps(F.avg_pool2d(F.avg_pool2d(_slopes(images), 7, 1, 3), 7, 2, 3))
