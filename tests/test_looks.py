@@ -8,7 +8,9 @@ from conftest import TINY
 
 import samewise
 from samewise.data.cache import load_images
+from samewise.data.known_tuples import load_known_tuples
 from samewise.data.write import write_image
+from samewise.generator.examples import Examples
 from samewise.generator.latent import DomainLatent
 from samewise.generator.look_search import search_looks
 from samewise.generator.looks import Looks, clipped
@@ -32,6 +34,8 @@ LOOKS = {
     "same": lambda x: x,
     "grey": grey,
     "negative": lambda x: 1 - x,
+    "film": lambda x: 1 - x.roll(1, 1),
+    "night": lambda x: x * torch.tensor([0.2, 0.3, 0.6])[:, None, None],
     "lines outside": lambda x: 1 - 2 * (F.max_pool2d(grey(x), 3, 1, 1) - grey(x)),
     "lines inside": lambda x: 2 * (F.max_pool2d(-grey(x), 3, 1, 1) + grey(x)),
 }
@@ -47,13 +51,29 @@ def write_domains(folder, look):
 @pytest.mark.parametrize("look", LOOKS)
 def test_the_search_finds_the_look_that_joins_unpaired_domains(look, tmp_path):
     looks = Looks(2, 3).requires_grad_(False)
-    source = search_looks(looks, load_images(write_domains(tmp_path, look), (20, 20)), 80, np.random.default_rng(0))
+    examples = Examples(load_images(write_domains(tmp_path, look), (20, 20)), None, None)
+    source = search_looks(looks, examples, 80, np.random.default_rng(0))
     true = [2 * images.clamp(0, 1) - 1 for images in (LOOKS[look](boxes(50, 2)), boxes(50, 2))]
     for domain, wanted in enumerate(true):
         error = looks(true[source], torch.full((50,), domain)).clamp(-1, 1) - wanted
         assert error.abs().mean() < 0.4 * (wanted - wanted.roll(1, 0)).abs().mean()
     if look != "lines inside":  # which nearly fill these small boxes, so that a general look draws them as well
         assert looks.lines.tolist() == [look == "lines outside", False]
+
+
+def test_known_pairs_settle_a_look_that_unpaired_images_leave_open(tmp_path):
+    """Noise is distributed as its own negative."""
+    noise = np.random.default_rng(0).integers(256, size=(204, 4, 4, 1), dtype=np.uint8).repeat(4, 1).repeat(4, 2)
+    sets = {"data/a": noise[:100], "data/b": noise[100:200], "pairs/a": noise[200:], "pairs/b": 255 - noise[200:]}
+    for folder, images in sets.items():
+        for number, image in enumerate(images):
+            write_image(tmp_path / folder / str(number), image)
+    images, canvas = load_images(tmp_path / "data", (16, 16)), 2 * torch.rand(1, 1, 16, 16) - 1
+    for known, sign in (None, 1), (load_known_tuples(tmp_path / "pairs", images.summary), -1):
+        looks = Looks(2, 1).requires_grad_(False)
+        search_looks(looks, Examples(images, known, None), 80, np.random.default_rng(0))
+        first, second = looks(canvas.repeat(2, 1, 1, 1), torch.arange(2))
+        assert (first - sign * second).abs().mean() < 0.1
 
 
 def test_training_keeps_the_look_of_lines_and_moves_the_others(tmp_path):

@@ -1,5 +1,6 @@
 """The real images that a generator learns from, in the frame that all domains share."""
 
+from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -64,6 +65,18 @@ class Examples(nn.Module):
             return None
         domains = step.rng.choice(drawings, count)
         return self._draw_from(step, stand_ins[domains]), domains
+
+    def distinct(self, domain: int, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Up to `count` different images of one domain, each (height, width, channel)."""
+        for pixels in self.images.read(rng.permutation(range(*self.images.starts[domain : domain + 2]))[:count]):
+            image = self.images.summary.format.normalise(pixels).transpose(2, 0, 1)
+            yield self._in_shared_frame(image[None], np.array([domain]))[0].transpose(1, 2, 0)
+
+    def known_members(self, domain: int) -> Tensor | None:
+        if not self.known:
+            return None
+        members = self.known.read(self.known.rows[:TUPLES_TO_FIT, domain]).numpy()
+        return torch.from_numpy(self._in_shared_frame(members, np.full(len(members), domain)))
 
     def _draw_from(self, step: Step, domains: np.ndarray) -> np.ndarray:
         return self._in_shared_frame(step.draw_from(self.images, domains), domains)

@@ -29,7 +29,7 @@ def clipped(canvas: Tensor) -> Tensor:
 
 
 def features(canvas: Tensor) -> Tensor:
-    """What a look mixes: four details of the brightness in 3x3 pixels, then the colour and a one."""
+    """What a look mixes: four details of the brightness in 3x3 pixels, then the colour, its square and a one."""
     canvas = canvas.contiguous()
     brightness = canvas.mean(1, keepdim=True)
     padded = F.pad(brightness, (1, 1, 1, 1), "replicate")
@@ -45,18 +45,18 @@ def features(canvas: Tensor) -> Tensor:
     slope = (smoothed(*rows(right - left)).square() + (below - above).square() + 1e-4).sqrt()
     rise, fall = (F.max_pool2d(sign * padded, 3, 1) - sign * brightness for sign in (1, -1))
     blur = smoothed(above, level, below) - brightness
-    return torch.cat([rise, fall, slope, blur, canvas, torch.ones_like(brightness)], 1)
+    return torch.cat([rise, fall, slope, blur, canvas, canvas.square(), torch.ones_like(brightness)], 1)
 
 
 class Looks(nn.Module):
-    """A look can recolour, invert, blur, sharpen or draw lines, but cannot move anything. A mix of 0 is no change."""
+    """A look can recolour, bend tones, blur, sharpen or draw lines, but cannot move anything. A mix of 0 is none."""
 
     lines: Tensor
 
     def __init__(self, domains: int, channels: int) -> None:
         super().__init__()
         self.register_buffer("lines", torch.zeros(domains, dtype=torch.bool))  # which domains are line drawings
-        self.mixes = nn.Parameter(torch.zeros(domains, channels, DETAILS + channels + 1))
+        self.mixes = nn.Parameter(torch.zeros(domains, channels, DETAILS + 2 * channels + 1))
 
     def forward(self, canvas: Tensor, domains: Tensor) -> Tensor:
         # Lines do not learn: they would drift to make up for the canvas's faults, which they are there to expose.

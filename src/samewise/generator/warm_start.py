@@ -64,7 +64,7 @@ class WarmStart(nn.Module):
     def _begin(self, network: Network, step: Step) -> None:
         assert network.looks
         images = self.examples.images
-        source = search_looks(network.looks, images, self.settings.look_steps, step.rng)
+        source = search_looks(network.looks, self.examples, self.settings.look_steps, step.rng)
         self.examples.stand_ins[network.looks.lines.cpu()] = source
         _start_at_mean_colour(network, step.draw_from(images, np.full(self.settings.batch, source)))
 
