@@ -33,7 +33,7 @@ def shared_content(model: Generator, real: Sample) -> dict[str, dict[str, float]
             images = (batch.mean(1, keepdim=True) if pixels.channels == 1 else batch).to(model.device)
             images = network.poses.undo(images, numbers(domain, images)) if network.poses else images
             images = looks(images, numbers(look, images)).clamp(-1, 1) if look else images
-            found.append(encoder(images)[0].cpu())
+            found.append(encoder(looks.undo(images, numbers(look or domain, images)))[0].cpu())
         return torch.cat(found)[:, network.architecture.candidates :]
 
     source = min(real.counts, key=lambda domain: float(looks.mixes[model.domains.index(domain)].norm()))

@@ -134,10 +134,11 @@ class Adversarial(nn.Module):
             return self.discriminator(images, domains)
 
     def _styles(self, network: Network, eps: Tensor, domains: Tensor, crossover: Tensor, normal: Normal) -> Styles:
-        styles = network.styles(eps, domains)
         if not self.settings.style_mixing:
-            return styles
-        return styles.mixed(network.styles(network.eps(normal(len(eps), network.eps_randomness)), domains), crossover)
+            return network.styles(eps, domains)
+        count = len(eps)
+        both = network.styles(torch.cat([eps, network.eps(normal(count, network.eps_randomness))]), domains.repeat(2))
+        return both.part(slice(count)).mixed(both.part(slice(count, None)), crossover)
 
     def _generate(
         self,
@@ -155,7 +156,7 @@ class Adversarial(nn.Module):
         if settings.canvas:  # neighbouring groups are in different domains, so sharing randomness makes them tuples
             eps, noise = _paired(eps), _paired(noise)
         if warm and anchors:  # they ride along in the same pass
-            eps = torch.cat([eps, warm.encode(network, anchors.inputs, normal)])
+            eps = torch.cat([eps, warm.encode(network, anchors, normal)])
             domains, noise = torch.cat([domains, anchors.domains]), torch.cat([noise, noise[::2]])
         styles = self._styles(network, eps, domains, crossover, normal)
         with self.autocast():

@@ -19,9 +19,10 @@ Array = TypeVar("Array", np.ndarray, Tensor)
 
 
 class Lesson(NamedTuple, Generic[Array]):
-    """The code of each input, decoded in its domain, should give its target."""
+    """The code of each input, decoded in the target's domain, should give that target."""
 
     inputs: Array
+    input_domains: Array
     targets: Array
     domains: Array
 
@@ -49,14 +50,14 @@ class Examples(nn.Module):
         domains = self.stand_ins.numpy()[self.images.draw_domains(count, 1, step.rng)]
         real = self._draw_from(step, domains)
         if not self.known:
-            return Lesson(real, real, domains)
+            return Lesson(real, domains, real, domains)
         count, (tuples, domain_count) = max(count // KNOWN_SHARE, 1), self.known.rows.shape
         picks, own = step.rng.integers(tuples, size=count), domains[-count:]
         others = (own + step.rng.integers(1, domain_count, count)) % domain_count
         inputs, targets = real.copy(order="K"), real
         for images, sides in (inputs, others), (targets, own):
             images[-count:] = self._in_shared_frame(self.known.read(self.known.rows[picks, sides]).numpy(), sides)
-        return Lesson(inputs, targets, domains)
+        return Lesson(inputs, np.r_[domains[:-count], others], targets, domains)
 
     def to_draw_lines_of(self, step: Step, count: int) -> tuple[np.ndarray, np.ndarray] | None:
         """Domains of line drawings, if there are any, with an image of each one's stand-in."""

@@ -57,7 +57,9 @@ class SeluFlow(nn.Module):
         parameters = table.view(len(table), x.shape[1], -1).split(self.lengths, -1)
 
         def mix(matrix: Tensor, offsets: Tensor, x: Tensor) -> Tensor:
-            return ((matrix + offsets[..., None, :]).softmax(-1).index_select(0, domains) * x[..., None, :]).sum(-1)
+            """softmax(matrix + offsets) x, factored so that all dimensions share one matrix product."""
+            shared, own = matrix.softmax(-1), (offsets - offsets.detach().amax(-1, keepdim=True)).exp()
+            return F.linear(own.index_select(0, domains) * x, shared) / F.linear(own, shared).index_select(0, domains)
 
         x = x[..., None]
         for block, (inward, outward) in enumerate(zip(self.inward, self.outward, strict=True)):

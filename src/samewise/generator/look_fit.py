@@ -18,6 +18,7 @@ PER_PIXEL = 3  # of the fitted looks, the first ones, which use no details
 FLATNESS = 2  # how far directions lean towards a patch's mean colour, which is few of its dimensions
 FAINT = 1e-4  # a variance that is too small to amplify
 DAMPING = 0.03  # steps along features of less variance than this are shortened, since they are mostly noise
+UNDOING_DAMPING = 1e-3  # real images stray from their look, and that must not be amplified
 WORTHWHILE = 2  # a look must cut the distance by this factor
 TIE = 1.3  # distances within this factor are too close to call
 
@@ -85,6 +86,14 @@ def fit_look(source: Sample, target: Sample, steps: int, rng: Generator) -> Fit:
     close = tied(dict(enumerate(distances.tolist())))
     best = close[0] if len(close) == 1 or close[0] < PER_PIXEL else min(close, key=texture)
     return Fit(mixes[best], best > len(general), float(distances[best]))
+
+
+def undoing(mix: Tensor, source: Sample) -> Tensor:
+    """The change of colour, with an offset last, that best leads from this look back to the source."""
+    shown = _shown(mix, source.patches).flatten(1)
+    inputs, changes = torch.cat([shown, torch.ones_like(shown[:1])]), colours(source.patches).flatten(1) - shown
+    moments = inputs @ inputs.T / shown.shape[1] + UNDOING_DAMPING * torch.eye(len(inputs))
+    return torch.linalg.solve(moments, changes @ inputs.T / shown.shape[1], left=False)
 
 
 def _moment_matches(source: Tensor, target: Tensor, own: slice) -> Tensor:

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from samewise.generator.examples import Examples
-from samewise.generator.look_fit import Sample, colours, fit_look, tied
+from samewise.generator.look_fit import Sample, colours, fit_look, tied, undoing
 from samewise.generator.looks import Looks, features
 
 IMAGES, CROP_SIDE, LAYOUT_SIDE = 512, 64, 8
@@ -35,6 +35,8 @@ def search_looks(looks: Looks, examples: Examples, steps: int, rng: Generator) -
         if domain != source:
             fit = fits[source].get(domain) or fit_look(samples[source], _sample(examples, domain, rng), steps, rng)
             looks.mixes[domain], looks.lines[domain] = fit.mix, fit.is_lines
+            if fit.mix.any() and not fit.is_lines:
+                looks.undoings[domain] = undoing(fit.mix, samples[source])
     return source
 
 

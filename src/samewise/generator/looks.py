@@ -52,10 +52,12 @@ class Looks(nn.Module):
     """A look can recolour, bend tones, blur, sharpen or draw lines, but cannot move anything. A mix of 0 is none."""
 
     lines: Tensor
+    undoings: Tensor
 
     def __init__(self, domains: int, channels: int) -> None:
         super().__init__()
         self.register_buffer("lines", torch.zeros(domains, dtype=torch.bool))  # which domains are line drawings
+        self.register_buffer("undoings", torch.zeros(domains, channels, channels + 1))
         self.mixes = nn.Parameter(torch.zeros(domains, channels, DETAILS + 2 * channels + 1))
 
     def forward(self, canvas: Tensor, domains: Tensor) -> Tensor:
@@ -64,3 +66,8 @@ class Looks(nn.Module):
         with torch.autocast("cuda" if canvas.is_cuda else "cpu", enabled=False):
             changes = torch.bmm(mixes.index_select(0, domains), features(canvas).flatten(2))
         return canvas + changes.view(canvas.shape)
+
+    def undo(self, images: Tensor, domains: Tensor) -> Tensor:
+        """Back to the canvas's colours, as far as a recolouring can. Else an encoder takes a negative at face value."""
+        undoings = self.undoings.index_select(0, domains)
+        return images + torch.baddbmm(undoings[..., -1:], undoings[..., :-1], images.flatten(2)).view(images.shape)

@@ -136,8 +136,9 @@ class Generator(Trained[Network]):
         centres = [network.centre(domain) for domain in domains] if request.truncation != 1 else None
         for first in range(0, request.count, per_pass):
             (eps, noise), members = draw(network, request, first + np.arange(per_pass)), []
-            for number, domain in enumerate(domains):
-                styles = network.styles(eps, domain.expand(per_pass))
+            every = network.styles(eps.repeat(len(domains), 1), domains.repeat_interleave(per_pass))
+            for number in range(len(domains)):
+                styles = every.part(slice(number * per_pass, (number + 1) * per_pass))
                 if centres:
                     styles = styles.truncated(centres[number], request.truncation)
                 members.append(network.render(styles, noise).permute(0, 2, 3, 1))

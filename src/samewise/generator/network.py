@@ -55,10 +55,9 @@ class Network(nn.Module):
 
     def encode(self, images: Tensor, domain: int) -> Tensor:
         """The likeliest eps of images of one domain. The encoder inverts both G and that domain's map."""
-        assert self.encoder
-        if self.poses:
-            images = self.poses.undo(images, torch.full((len(images),), domain, device=images.device))
-        return self.encoder(images)[0]
+        assert self.encoder and self.looks
+        domains = torch.full((len(images),), domain, device=images.device)
+        return self.encoder(self.looks.undo(self.poses.undo(images, domains) if self.poses else images, domains))[0]
 
     def styles(self, eps: Tensor, domains: Tensor) -> Styles:
         """Call it outside autocast: rounding to bf16 would make steps of the flow."""

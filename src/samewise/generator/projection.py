@@ -29,7 +29,7 @@ def locate(network: Network, images: Tensor, domains: Sequence[int], steps: int 
     An encoder's guess is refined for `steps`. Without an encoder, the guess is the nearest of some draws.
     """
     steps = (0 if network.encoder else STEPS) if steps is None else steps
-    if network.encoder and not (steps or network.poses):  # nothing depends on the domain
+    if network.encoder and not steps and len(domains) == 1:
         return network.encode(images, domains[0])
     guesses = [
         network.encode(images, domain) if network.encoder else _nearest_draws(network, images, domain, len(images))

@@ -23,6 +23,9 @@ class Styles(NamedTuple):
         layers = [middle.lerp(style, psi) for middle, style in zip(centre.layers, self.layers, strict=True)]
         return self._replace(start=centre.start.lerp(self.start, psi), layers=layers)
 
+    def part(self, rows: slice) -> "Styles":
+        return Styles(self.start[rows], [style[rows] for style in self.layers], self.domains[rows])
+
     def mixed(self, other: "Styles", crossover: Tensor) -> "Styles":
         """The layers from `crossover` on come from `other`."""
         both = enumerate(zip(self.layers, other.layers, strict=True))
@@ -36,9 +39,10 @@ class PerDomain(nn.ModuleList):
         super().__init__(copy.deepcopy(layer) for _ in range(domains))
 
     def forward(self, domains: Tensor, *inputs: Tensor) -> Tensor:
-        rows = {int(domain): (domains == domain).nonzero()[:, 0] for domain in domains.unique()}
-        outputs = [self[domain](*(part[own] for part in inputs)) for domain, own in rows.items()]
-        return torch.cat(outputs)[torch.cat(list(rows.values())).argsort()]
+        # Even a copy with no images runs, so that every process has a gradient for it.
+        rows = [(domains == domain).nonzero()[:, 0] for domain in range(len(self))]
+        outputs = [layer(*(part[own] for part in inputs)) for layer, own in zip(self, rows, strict=True)]
+        return torch.cat(outputs)[torch.cat(rows).argsort()]
 
 
 def _apply(layer: nn.Module, domains: Tensor, *inputs: Tensor) -> Tensor:

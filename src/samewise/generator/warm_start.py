@@ -16,7 +16,7 @@ from samewise.generator.network import Network
 from samewise.layers.modulated import ToImage
 from samewise.layers.pixel_error import pixel_error
 from samewise.training.optimiser import Adam, Losses, Scalar
-from samewise.training.runner import Normal
+from samewise.training.runner import Normal, as_input
 from samewise.training.trainee import Step
 
 Sparsity = Callable[[], Tensor]  # the mask's cost
@@ -80,7 +80,7 @@ class WarmStart(nn.Module):
         rate: Scalar,
     ) -> Losses:
         settings, twins = self.settings, len(others)
-        mean, log_deviation = self._posterior(network, lesson.inputs)
+        mean, log_deviation = self._posterior(network, lesson.inputs, lesson.input_domains)
         eps = mean + log_deviation.exp() * normal(*mean.shape)
         styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([lesson.domains, others]))
         noise = normal(settings.batch, network.noise_randomness)
@@ -110,8 +110,10 @@ class WarmStart(nn.Module):
             drawings, codes = network.looks(real, domains).clamp(-1, 1), self._posterior(network, real)[0]
         return F.mse_loss(self._posterior(network, drawings)[0], codes)
 
-    def _posterior(self, network: Network, real: Tensor) -> tuple[Tensor, Tensor]:
-        assert network.encoder
+    def _posterior(self, network: Network, real: Tensor, domains: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Without `domains`, the images have no colours to undo."""
+        assert network.encoder and network.looks
+        real = real if domains is None else network.looks.undo(real, domains)
         with self.autocast():
             return network.encoder(real)
 
@@ -121,8 +123,8 @@ class WarmStart(nn.Module):
         assert network.prior is not None
         batch = self.settings.batch
         batches = range(min(CODES_TO_FIT, step.images // 2) // batch + 1)
-        drawn = (torch.from_numpy(self.examples.lesson(step, batch).targets) for _ in batches)
-        posteriors = [self._posterior(network, real.to(self.device)) for real in drawn]
+        drawn = ((as_input(part, self.device) for part in self.examples.lesson(step, batch)[2:]) for _ in batches)
+        posteriors = [self._posterior(network, real, domains) for real, domains in drawn]
         mean, log_deviation = (
             torch.cat(parts)[:, network.architecture.candidates :] for parts in zip(*posteriors, strict=True)
         )
@@ -130,8 +132,8 @@ class WarmStart(nn.Module):
         network.prior.fit(mean, (2 * log_deviation).exp(), distinct)
 
     @torch.no_grad()
-    def encode(self, network: Network, real: Tensor, normal: Normal) -> Tensor:
-        mean, log_deviation = self._posterior(network, real)
+    def encode(self, network: Network, lesson: Lesson[Tensor], normal: Normal) -> Tensor:
+        mean, log_deviation = self._posterior(network, lesson.inputs, lesson.input_domains)
         return mean + log_deviation.exp() * normal(*mean.shape)
 
     def anchor(self, decoded: Tensor, real: Tensor) -> Tensor:

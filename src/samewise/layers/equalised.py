@@ -41,7 +41,8 @@ class Linear(nn.Module):
         self.gain = rate * (ACTIVATION_GAIN if activated else 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = torch.addmm(self.bias, x, self.weight.T, beta=self.gain, alpha=self.gain / math.sqrt(x.shape[1]))
+        bias = self.bias if self.gain == 1 else self.bias * self.gain
+        x = F.linear(x * (self.gain / math.sqrt(x.shape[1])), self.weight, bias)  # inputs are fewer than weights
         return activate(x) if self.activated else x
 
 

@@ -53,7 +53,7 @@ def start_fabric(device: Device, precision: Precision) -> "Fabric":
 
 def _keep_freed_memory() -> None:
     """glibc hands large blocks back to the system, and every step then pays to fault them in again."""
-    trim_threshold, mmap_threshold = -1, -3
+    trim_threshold, most_mappings = -1, -4
     libc = ctypes.CDLL(None)
     libc.mallopt(trim_threshold, 2**30)
-    libc.mallopt(mmap_threshold, 2**25)
+    libc.mallopt(most_mappings, 0)
