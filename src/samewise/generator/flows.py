@@ -13,6 +13,7 @@ from samewise.layers.equalised import Linear, perceptron, unit_moment
 
 UNIT_SLOPE = math.log(math.e - 1)  # softplus maps it to 1
 LARGEST_SHIFT = 8
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
 class SigmoidFlow(nn.Module):
@@ -33,6 +34,12 @@ class SigmoidFlow(nn.Module):
         inner = F.softplus(slope + UNIT_SLOPE) * x[..., None] + LARGEST_SHIFT * shift.tanh()
         # The logit as a difference of logarithms stays exact in the tails. The softmax's normaliser cancels.
         return (weight + F.logsigmoid(inner)).logsumexp(-1) - (weight + F.logsigmoid(-inner)).logsumexp(-1)
+
+
+def _selu(x: Tensor) -> Tensor:
+    """Torch's own goes through expm1, which is ten times as slow on a CPU."""
+    positive = x.relu()
+    return SELU_SCALE * (positive + SELU_ALPHA * ((x - positive).exp() - 1))
 
 
 class SeluFlow(nn.Module):
@@ -65,5 +72,5 @@ class SeluFlow(nn.Module):
         for block, (inward, outward) in enumerate(zip(self.inward, self.outward, strict=True)):
             slope, shift, inward_offsets, outward_offsets = parameters[4 * block : 4 * block + 4]
             slope, shift = F.softplus(slope + UNIT_SLOPE).index_select(0, domains), shift.index_select(0, domains)
-            x = mix(outward, outward_offsets, F.selu(slope * mix(inward, inward_offsets, x) + shift))
+            x = mix(outward, outward_offsets, _selu(slope * mix(inward, inward_offsets, x) + shift))
         return x[..., 0]

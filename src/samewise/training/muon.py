@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 
 import torch
 from pydantic.dataclasses import dataclass
@@ -26,14 +27,19 @@ def is_kernel(weight: Tensor) -> bool:
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
-    """A batch of matrices with their singular values moved to about 1, by Newton-Schulz iteration."""
+    """A batch of matrices with their singular values moved to about 1, by Newton-Schulz iteration.
+
+    Kernels are wide, so it iterates on their small Gram matrices and touches them only at the end.
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT).mT
     x, (a, b, c) = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12), QUINTIC
+    gram, factors = x @ x.mT, list[Tensor]()
     for _ in range(ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+        gram = factors[-1] @ gram @ factors[-1] if factors else gram
+        factors.append(torch.baddbmm(gram, gram, gram, beta=b, alpha=c))
+        factors[-1].diagonal(0, 1, 2).add_(a)
+    return reduce(torch.bmm, reversed(factors)) @ x
 
 
 class Muon(nn.Module):

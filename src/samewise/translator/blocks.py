@@ -20,9 +20,49 @@ def conv(inputs: int, outputs: int, kernel: int, *, bias: bool = True) -> nn.Con
     return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
 
 
-def instance_norm(channels: int, *, wanted: bool, affine: bool = True) -> nn.Module:
-    """As groups of one channel, which unlike `InstanceNorm2d` keeps channels last in memory."""
-    return nn.GroupNorm(channels, channels, affine=affine) if wanted else nn.Identity()
+def rescaled(x: Tensor, scale: Tensor, shift: Tensor, *, normalised: bool) -> Tensor:
+    """Torch's own instance and group norms are several times as slow with channels last in memory."""
+    if normalised:
+        share = 1 / (x.shape[2] * x.shape[3])  # the derivative of `mean` would come back with channels first
+        x = x + -share * x.sum((2, 3), keepdim=True).to(x.dtype)
+        scale = scale * (share * (x * x).sum((2, 3), keepdim=True) + 1e-5).rsqrt()
+    return torch.addcmul(shift.to(x.dtype), x, scale.to(x.dtype))
+
+
+class InstanceNorm(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return rescaled(x, self.weight[:, None, None], self.bias[:, None, None], normalised=True)
+
+
+def instance_norm(channels: int, *, wanted: bool) -> nn.Module:
+    return InstanceNorm(channels) if wanted else nn.Identity()
+
+
+def _widened(kernels: Tensor) -> Tensor:
+    """From 3x3 to 4x4: the sum of the four places that a kernel has in a block of 2x2 pixels."""
+    return F.avg_pool2d(F.pad(kernels, (1, 1, 1, 1)), 2, 1, divisor_override=1)
+
+
+def then_halved(layer: nn.Conv2d, x: Tensor) -> Tensor:
+    """A 3x3 convolution, then means of 2x2 pixels. On even sides, one strided convolution does both for 4/9 the work."""
+    if x.shape[2] % 2 or x.shape[3] % 2:
+        return F.avg_pool2d(layer(x), 2, ceil_mode=True)
+    return F.conv2d(x, _widened(layer.weight) / 4, layer.bias, stride=2, padding=1)
+
+
+def after_doubling(layer: nn.Conv2d, x: Tensor, size: Size) -> Tensor:
+    """Likewise for `resized`, then a 3x3 convolution."""
+    if size != (2 * x.shape[2], 2 * x.shape[3]):
+        return layer(resized(x, size))
+    return F.conv_transpose2d(x, _widened(layer.weight).flip(2, 3).transpose(0, 1), layer.bias, stride=2, padding=1)
+
+
+def resized(x: Tensor, size: Size) -> Tensor:
+    return x if x.shape[2:] == size else crop(F.interpolate(x, scale_factor=2), size)
 
 
 def initialise(network: nn.Module) -> None:
@@ -59,20 +99,23 @@ class Block(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, *, down: bool, normalised: bool = False, late: bool = False) -> None:
         super().__init__()
-        self.late = late
+        self.down, self.late = down, late
         self.first_norm, self.second_norm = (instance_norm(inputs, wanted=normalised) for _ in range(2))
         self.first, self.second = conv(inputs, inputs, 3), conv(inputs, outputs, 3)
         self.shortcut = _shortcut(inputs, outputs)
         self.resize = nn.AvgPool2d(2, ceil_mode=True) if down else nn.Identity()
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The output, and the features from before any halving."""
-        fine = self.first(activate(self.first_norm(x)))
+    def forward(self, x: Tensor, *, with_fine: bool = False) -> tuple[Tensor, Tensor | None]:
+        """The output and, if they are wanted, the features from before any halving."""
+        inner, fine = activate(self.first_norm(x)), None
         if self.late:
-            inner = self.resize(activate(self.second_norm(fine)))
+            inner = self.resize(activate(self.second_norm(self.first(inner))))
+        elif self.down and not with_fine:
+            inner = activate(self.second_norm(then_halved(self.first, inner)))
         else:
+            fine = self.first(inner)
             inner = activate(self.second_norm(self.resize(fine)))
-        return (self.second(inner) + self.shortcut(self.resize(x))) * HALF_VARIANCE, fine
+        return (self.second(inner) + self.shortcut(self.resize(x))) * HALF_VARIANCE, fine if with_fine else None
 
 
 class Restyle(nn.Module):
@@ -80,12 +123,12 @@ class Restyle(nn.Module):
 
     def __init__(self, channels: int, style: int, *, normalised: bool) -> None:
         super().__init__()
-        self.norm = instance_norm(channels, wanted=normalised, affine=False)
+        self.normalised = normalised
         self.affine = nn.Linear(style, 2 * channels)
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
         scale, shift = self.affine(style)[:, :, None, None].chunk(2, 1)
-        return torch.addcmul(shift, self.norm(x), 1 + scale)
+        return rescaled(x, 1 + scale, shift, normalised=self.normalised)
 
 
 class StyledBlock(nn.Module):
@@ -98,12 +141,11 @@ class StyledBlock(nn.Module):
 
     def forward(self, x: Tensor, style: Tensor, size: Size, skip: Tensor | None) -> Tensor:
         """`size` is the input's or its double. `skip` holds features of that size from the way in."""
-
-        def resize(y: Tensor) -> Tensor:
-            return y if y.shape[2:] == size else crop(F.interpolate(y, scale_factor=2), size)
-
         residual = activate(self.first_style(x, style))
         # With a skip to bring the detail, the first convolution can run at a quarter of the pixels.
-        residual = self.first(resize(residual)) if skip is None else resize(self.first(residual)) + skip
+        if skip is None:
+            residual = after_doubling(self.first, residual, size)
+        else:
+            residual = resized(self.first(residual), size) + skip
         residual = self.second(activate(self.second_style(residual, style)))
-        return (residual + resize(self.shortcut(x))) * HALF_VARIANCE
+        return (residual + resized(self.shortcut(x), size)) * HALF_VARIANCE

@@ -32,8 +32,8 @@ class Painter(nn.Module):
     def forward(self, images: Tensor, styles: Tensor) -> Tensor:
         x, levels = self.from_image(images.contiguous(memory_format=torch.channels_last)), []
         for block in self.inward:
-            x, fine = block(x)
-            levels.append((fine.shape[2:], fine if self.skips else None))
+            size, (x, fine) = x.shape[2:], block(x, with_fine=self.skips)
+            levels.append((size, fine))
         for block in self.outward:
             x = block(x, styles, *levels.pop())
         return self.to_image(activate(self.last_norm(x))).float()
