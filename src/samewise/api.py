@@ -6,6 +6,7 @@ import re
 import time
 import zipfile
 from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -13,6 +14,7 @@ from samewise import files
 from samewise.errors import SamewiseError
 from samewise.evaluation.options import EvaluationOptions
 from samewise.progress import say, track
+from samewise.training.launch import Seat, given_seat
 from samewise.training.options import Device, Kind, Options, validated
 from samewise.training.run import Run, RunConfig
 
@@ -36,9 +38,9 @@ def train(kind: Literal["flow"], data: PathLike, out: PathLike, **options: Any) 
 def train(kind: Kind, data: PathLike, out: PathLike, **options: Any) -> "Model":
     """Train on `data`, a folder or zip with a folder per domain or of pairs, into the new run folder `out`.
 
-    The options are `minutes` or `images`, `size`, `seed`, `recipe`, `width`, `batch`, `device`, `precision`,
-    `sparsity` and `style_dimension`; for a generator, `pairs`; for a translator, `teacher`; and for a flow, `symmetry`
-    and `vgg_weights`.
+    The options are `minutes` or `images`, `size`, `seed`, `recipe`, `width`, `batch`, `micro_batch`, `device`,
+    `devices`, `precision`, `sparsity` and `style_dimension`; for a generator, `pairs`; for a translator, `teacher`;
+    and for a flow, `symmetry` and `vgg_weights`.
     """
     started = time.monotonic()
     if isinstance(teacher := options.get("teacher"), str | os.PathLike):
@@ -51,12 +53,17 @@ def train(kind: Kind, data: PathLike, out: PathLike, **options: Any) -> "Model":
     return _start(config, Run(Path(out)), started)
 
 
-def resume(run: PathLike) -> "Model":
-    """Go on with a stopped run, to the end of its budget."""
+def resume(run: PathLike, devices: int | None = None, micro_batch: int | None = None) -> "Model":
+    """Go on with a stopped run, to the end of its budget. `devices` and `micro_batch` replace the run's own."""
     started, stopped = time.monotonic(), Run(Path(run))
     stopped.require_started()
+    if (seat := given_seat()) and seat.rank:
+        return _follow(stopped, seat)
     with stopped.held():
-        return _carry_on(stopped, started)
+        config, given = stopped.read_config(), {"devices": devices, "micro_batch": micro_batch}
+        if changes := {name: value for name, value in given.items() if value is not None}:
+            stopped.write_config(replace(config, options=validated(Options, **asdict(config.options) | changes)))
+        return _lead(stopped, seat, started)
 
 
 @overload
@@ -198,6 +205,8 @@ def demo(minutes: float = 5, out: PathLike | None = None) -> Path:
 
 
 def _start(config: RunConfig, run: Run, started: float) -> "Model":
+    if (seat := given_seat()) and seat.rank:
+        return _follow(run, seat)
     for path in config.data, run.folder, config.options.pairs, config.options.teacher, config.options.vgg_weights:
         if re.search("[\ud800-\udfff]", str(path)):  # neither JSON nor safetensors takes such a path
             raise SamewiseError(f"The path {path} is not valid Unicode; rename it.")
@@ -209,7 +218,7 @@ def _start(config: RunConfig, run: Run, started: float) -> "Model":
         run.require_new()  # again, now that no other trainer can be starting here
         run.write_config(config)
         try:
-            return _carry_on(run, started)
+            return _lead(run, seat, started)
         except (SamewiseError, OSError):
             if run.read_config().plan is None:  # refused before training: leave the name free for the next try
                 run.config.unlink()
@@ -220,31 +229,18 @@ def _start(config: RunConfig, run: Run, started: float) -> "Model":
             raise
 
 
-def _carry_on(run: Run, started: float) -> "Model":
-    from torch import OutOfMemoryError
+def _lead(run: Run, seat: Seat | None, started: float) -> "Model":
+    from samewise.sitting import lead
 
-    from samewise.flow.trainee import FlowTrainee
-    from samewise.generator.trainee import GeneratorTrainee
-    from samewise.training.loop import fit, is_finished
-    from samewise.training.setup import prepare
-    from samewise.translator.trainee import TranslatorTrainee
+    lead(run, seat, started)
+    return load(run.model, run.read_config().options.device)
 
-    config = run.read_config()
-    if is_finished(run):
-        say(f"{run.folder} has already used its whole budget.")
-    else:
-        try:
-            kinds: dict[Kind, Any] = {
-                "generator": GeneratorTrainee,
-                "translator": TranslatorTrainee,
-                "flow": FlowTrainee,
-            }
-            fit(prepare(kinds[config.kind], run, config), run, config.options, started)
-        except (MemoryError, OutOfMemoryError):
-            raise SamewiseError(
-                "Memory ran out; free some and resume, or start a new run with a smaller --batch, --size or --width."
-            ) from None
-    return load(run.model, config.options.device)
+
+def _follow(run: Run, seat: Seat) -> "Model":
+    from samewise.sitting import follow
+
+    follow(run, seat)
+    return load(run.model, run.read_config().options.device)
 
 
 def _model_file(model: PathLike) -> Path:

@@ -11,3 +11,10 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+class PeerLost(SamewiseError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Another process of this run has ended or stopped answering; go on from the last save with `samewise resume`."
+        )

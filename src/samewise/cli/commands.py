@@ -91,7 +91,9 @@ def train(
     recipe: str = "default",
     width: int | None = None,
     batch: int | None = None,
+    micro_batch: int | None = None,
     device: Literal["cpu", "cuda", "mps"] | None = None,
+    devices: int = 1,
     precision: Literal["bf16", "float32"] | None = None,
     sparsity: float | None = None,
     style_dimension: int | None = None,
@@ -119,7 +121,9 @@ def train(
             flow+recons+squeeze.
         width: Channels of the networks at full size.
         batch: Images per step, a multiple of 8.
+        micro_batch: The most images on a device at once. A larger batch is split, and its gradients added up.
         device: By default a GPU if there is one.
+        devices: How many of this machine's GPUs, or CPU processes, share each batch.
         precision: By default bf16 where the hardware has it.
         sparsity: The weight of the mask's penalty, lambda, in place of the recipe's.
         style_dimension: A fixed number of style latents, in place of the learnt mask.
@@ -133,13 +137,15 @@ def train(
     print(out)
 
 
-def resume(run: Path, /) -> None:
+def resume(run: Path, /, devices: int | None = None, micro_batch: int | None = None) -> None:
     """Go on with a stopped run, to the end of its budget.
 
     Args:
         run: The run folder.
+        devices: In place of the run's own number.
+        micro_batch: In place of the run's own.
     """
-    samewise.resume(run)
+    samewise.resume(run, devices, micro_batch)
     print(run)
 
 
@@ -290,6 +296,30 @@ def report(
     print(samewise.report(**locals()))
 
 
+def benchmark(
+    tasks: tuple[Literal["generator", "translator", "flow", "data", "evaluation"], ...] | None = None,
+    sizes: tuple[int, ...] = (32, 64, 256),
+    seconds: float = 2,
+    recipe: str = "default",
+    width: int | None = None,
+    device: Literal["cpu", "cuda", "mps"] | None = None,
+    json: bool = False,
+) -> None:
+    """Time training, inference, loading and evaluation on this machine, with peak memory.
+
+    Args:
+        tasks: By default all.
+        sizes: Sides of the images.
+        seconds: How long each repeated piece of work is timed for.
+        recipe: As for train.
+        width: By default that of a ten-minute run.
+        device: By default a GPU if there is one.
+        json: Print one JSON object.
+    """
+    options = {name: value for name, value in locals().items() if name != "json" and value is not None}
+    (reports.print_json if json else reports.print_timings)(samewise.benchmark(**options))
+
+
 def _call(model: Any, method: str, owner: str, *arguments: Path, **options: object) -> object:
     """Pass on the options that were given, if this kind of model takes them. `owner` is a kind that has `method`."""
     kind, given = model.description.kind, {name: value for name, value in options.items() if value is not None}
@@ -300,4 +330,4 @@ def _call(model: Any, method: str, owner: str, *arguments: Path, **options: obje
     return getattr(model, method)(*arguments, **given)
 
 
-ALL = demo, check, dataset, train, resume, sample, translate, inspect, evaluate, report
+ALL = demo, check, dataset, train, resume, sample, translate, inspect, evaluate, report, benchmark

@@ -6,6 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from samewise.data.images import Summary
 
+TIMINGS = {
+    "task": ("Task", ""),
+    "size": ("Pixels", ""),
+    "work": ("Work", ""),
+    "through": ("Through", ""),
+    "images_per_second": ("Images/s", ",.1f"),
+    "seconds": ("Seconds", ".2f"),
+    "share_of_ceiling": ("Of ceiling", ".0%"),
+    "gigabytes": ("Peak GB", ".1f"),
+    "gpu_gigabytes": ("On the GPU", ".1f"),
+    "settings": ("Settings", ""),
+}
+
 
 def print_json(facts: dict[str, Any]) -> None:
     print(json.dumps(facts, indent=2))
@@ -44,6 +57,21 @@ def print_scores(result: dict[str, Any]) -> None:
     # Wide enough for any row, since a narrow terminal would otherwise cut digits off.
     Console(markup=False, emoji=False, width=200 + max(cell_len(row[0]) for row in rows)).print(shown)
     print("", *table.remarks(result), sep="\n")
+
+
+def print_timings(result: dict[str, Any]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    machine = result["machine"]
+    ceilings = ", ".join(f"{rate / 1e9:,.0f} in {precision}" for precision, rate in machine["ceilings"].items())
+    print(f"{machine['name']}, PyTorch {machine['torch']}. Convolution ceiling in GFLOP/s: {ceilings}.\n")
+    columns = {key: shown for key, shown in TIMINGS.items() if any(key in row for row in result["rows"])}
+    table = Table(*(heading for heading, _ in columns.values()), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in result["rows"]:
+        table.add_row(*("" if row.get(key) is None else format(row[key], spec) for key, (_, spec) in columns.items()))
+    Console(width=200).print(table)
 
 
 def print_model(facts: dict[str, Any]) -> None:

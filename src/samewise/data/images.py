@@ -1,11 +1,12 @@
 """A decoded set of images in domains."""
 
+import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,10 +67,19 @@ class ImageSet:
     def read(self, rows: Iterable[int]) -> Iterator[Pixels]:
         """One image after another. Unlike the memory map, this leaves none of them in the process's memory."""
         first = self.pixels[0]
-        with Path(str(self.pixels.filename)).open("rb") as file:
-            for row in rows:
-                file.seek(row * first.nbytes)
-                yield np.frombuffer(file.read(first.nbytes), first.dtype).reshape(first.shape)
+        for row in rows:
+            self._file.seek(int(row) * first.nbytes)
+            yield np.frombuffer(self._file.read(first.nbytes), first.dtype).reshape(first.shape)
+
+    def take(self, rows: Iterable[int]) -> Pixels:
+        return np.stack(list(self.read(rows)))
+
+    @cached_property
+    def _file(self) -> BinaryIO:
+        """Kept open, so that a run outlives a rebuild of the cache."""
+        file = Path(str(self.pixels.filename)).open("rb")  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
     def draw_domains(self, count: int, group: int, rng: np.random.Generator) -> NDArray[np.int64]:
         """Domains take turns in a random order, `group` images at a time, however many images each has."""
@@ -79,7 +89,7 @@ class ImageSet:
     def draw(self, domains: NDArray[np.int64], rng: np.random.Generator) -> NDArray[np.float32]:
         """A random image of each of `domains`, from -1 to 1."""
         picks = rng.integers(self.starts[domains], self.starts[domains + 1])
-        return self.summary.format.normalise(self.pixels[picks])
+        return self.summary.format.normalise(self.take(picks))
 
     def stems(self) -> list[Path]:
         """A distinct `<domain>/<stem>` for each image. A stem that is taken gets a number."""

@@ -33,10 +33,10 @@ class Batches:
 
     def arrays(self, rows: Rows, rng: np.random.Generator, symmetry: Symmetry) -> tuple[np.ndarray, np.ndarray]:
         """Conditions and targets."""
-        images, channels = self.target.normalise(self.pairs.targets.pixels[rows[:, 1]]), self.target.channels
+        images, channels = self.target.normalise(self.pairs.targets.take(rows[:, 1])), self.target.channels
         images += (rng.random(images.shape, np.float32) - 0.5) * self.steps
         if self.condition and self.pairs.conditions:
-            images = np.concatenate([images, self.condition.normalise(self.pairs.conditions.pixels[rows[:, 0]])], 3)
+            images = np.concatenate([images, self.condition.normalise(self.pairs.conditions.take(rows[:, 0]))], 3)
         if symmetry:
             images = np.stack([transformed(image, symmetry, rng) for image in images])
         both = np.ascontiguousarray(images.transpose(0, 3, 1, 2))

@@ -88,12 +88,12 @@ class FlowTrainee(Trainee[Pairs]):
         if int(step.progress * VALIDATIONS) >= self.validations and step.number:
             self.validations = int(step.progress * VALIDATIONS) + 1
             self.best.consider(self.average.network, self.objective, step.progress)
-        pairs = self.batches.arrays(self.training_pairs.draw(own.batch, step.rng), step.rng, own.symmetry)
+        pairs = self.batches.arrays(self.training_pairs.draw(step.portion(own.batch), step.rng), step.rng, own.symmetry)
         # An entry of the mask that closed before the encoder had learnt anything would be lost for good.
         ramp = np.interp(step.progress, own.weights.ramp, (0, 1))
         share = np.interp(step.progress, (0, own.ramp_share, 1 - own.decay_share, 1), (0.05, 1, 1, 0))
         losses = step.run(self._learn, step.normal, *pairs, float(ramp), own.rate * float(share))
-        self.average.update(own.batch, step.images + own.batch)
+        self.average.update(step.seen(own.batch), step.images + step.seen(own.batch))
         return losses
 
     def _learn(self, normal: Normal, conditions: Tensor, targets: Tensor, ramp: Scalar, rate: Scalar) -> Losses:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from lightning_fabric import Fabric
 from torch import Tensor, nn
 
+from samewise import peers
 from samewise.generator.config import AdversarialSettings
 from samewise.generator.discriminator import GROUP, Discriminator
 from samewise.generator.examples import Examples, Lesson
@@ -71,8 +72,9 @@ class Adversarial(nn.Module):
         discriminator_rate = settings.discriminator_rate * self.discriminator_share * decay
         generator_rate = settings.generator_rate * self.generator_share * decay * ramp
 
-        real, domains = self.draw(step, settings.batch, GROUP if settings.same_domain_groups else 1)
-        anchors = warm.examples.lesson(step, settings.batch // 2) if warm else None
+        batch = step.portion(settings.batch)
+        real, domains = self.draw(step, batch, GROUP if settings.same_domain_groups else 1)
+        anchors = warm.examples.lesson(step, batch // 2) if warm else None
         layers = 2 * len(network.architecture.levels)
         crossovers = np.where(step.rng.random(3) < settings.style_mixing, step.rng.integers(1, layers, 3), layers)
         transforms = [self.augment.draw((count * len(real), *real.shape[1:]), step.rng) for count in (2, 1)]
@@ -82,9 +84,9 @@ class Adversarial(nn.Module):
             drawn_anew = self.augment.draw(real.shape, step.rng)
             losses |= step.run(self._r1, network, real, domains, drawn_anew, discriminator_rate)
         if settings.path_length and step.number % PATH_LENGTH_EVERY == 0:
-            half = domains[: settings.batch // 2]
+            half = domains[: batch // 2]
             losses |= step.run(self._path_length, network, step.normal, half, crossovers[2:], generator_rate)
-        self.augment.adjust(settings.batch)
+        self.augment.adjust(step.seen(settings.batch))
         return losses
 
     def _play(
@@ -192,7 +194,7 @@ class Adversarial(nn.Module):
         direction = normal(*images.shape) / math.sqrt(images.shape[2] * images.shape[3])
         (slopes,) = torch.autograd.grad((images * direction).sum(), layers, create_graph=True)
         lengths = slopes.square().sum(2).mean(0).sqrt()
-        mean = self.mean_path_length.lerp(lengths.detach().mean(), 0.01)
+        mean = self.mean_path_length.lerp(peers.mean(lengths.detach().mean()), 0.01)
         self.mean_path_length.copy_(torch.where(mean.isfinite(), mean, self.mean_path_length))
         loss = PATH_LENGTH_EVERY * self.settings.path_length * (lengths - mean).square().mean()
         return self.generator_optimiser.descend({"path_length": loss}, rate)

@@ -76,7 +76,7 @@ class GeneratorTrainee(Trainee[ImageSet]):
             losses = self.adversarial.step(self.network, self.warm_start, step, progress, sparsity)
         if self.network.latent:
             self.network.latent.keep_open(self.settings.spared_entries)
-        batch = self.batch(step.progress)
+        batch = step.seen(self.batch(step.progress))
         self.average.update(batch, step.images + batch)
         return losses
 

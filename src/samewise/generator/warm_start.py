@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from lightning_fabric import Fabric
 from torch import Tensor, nn
 
+from samewise import peers
 from samewise.generator.config import WarmStartSettings
 from samewise.generator.critic import Critic, chance
 from samewise.generator.examples import Examples, Lesson
@@ -50,11 +51,11 @@ class WarmStart(nn.Module):
 
     def step(self, network: Network, step: Step, progress: float, sparsity: Sparsity) -> Losses:
         settings, domain_count = self.settings, len(self.examples.images.rows)
-        if step.number == 0:
+        if step.number == step.part == 0:
             self._begin(network, step)
-        lesson = self.examples.lesson(step, settings.batch)
+        lesson = self.examples.lesson(step, step.portion(settings.batch))
         # A quarter of the codes are also decoded in another domain, where their canvas should not change.
-        twins = settings.batch // 4
+        twins = len(lesson.domains) // 4
         others = (lesson.domains[:twins] + step.rng.integers(1, domain_count, twins)) % domain_count
         price = NATS * min((step.number + 1) / DIVERGENCE_RAMP_STEPS, 1)
         rate = settings.rate * min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
@@ -67,6 +68,7 @@ class WarmStart(nn.Module):
         source = search_looks(network.looks, self.examples, self.settings.look_steps, step.rng)
         self.examples.stand_ins[network.looks.lines.cpu()] = source
         _start_at_mean_colour(network, step.draw_from(images, np.full(self.settings.batch, source)))
+        peers.copy_leader(network, self.examples)
 
     def _learn(
         self,
@@ -79,19 +81,19 @@ class WarmStart(nn.Module):
         divergence_price: Scalar,
         rate: Scalar,
     ) -> Losses:
-        settings, twins = self.settings, len(others)
+        settings, batch, twins = self.settings, len(lesson.domains), len(others)
         mean, log_deviation = self._posterior(network, lesson.inputs, lesson.input_domains)
         eps = mean + log_deviation.exp() * normal(*mean.shape)
         styles = network.styles(torch.cat([eps, eps[:twins]]), torch.cat([lesson.domains, others]))
-        noise = normal(settings.batch, network.noise_randomness)
+        noise = normal(batch, network.noise_randomness)
         with self.autocast():
             images, canvases = network.paint(styles, torch.cat([noise, noise[:twins]]))
-        error = pixel_error(images[: settings.batch], lesson.targets)
+        error = pixel_error(images[:batch], lesson.targets)
         divergence = (mean.square() + (2 * log_deviation).exp() - 1) / 2 - log_deviation
         critic_losses = self.critic.learn(eps, lesson.domains)
         # While the code still shows the domain, the flow has work to do, and is not held back.
         hidden = (YIELDING * (critic_losses["critic"] - chance(lesson.domains))).exp().clamp(max=1)
-        difference = (canvases[settings.batch :] - canvases[:twins]).abs().mean()
+        difference = (canvases[batch:] - canvases[:twins]).abs().mean()
         losses = {
             "reconstruction": NATS * settings.reconstruction * error.square().mean(),
             "divergence": divergence_price * divergence.sum(1).mean(),
@@ -121,7 +123,7 @@ class WarmStart(nn.Module):
     def fit_prior(self, network: Network, step: Step) -> None:
         """Fit the network's prior to the codes of real images, at a small share of what the phase has cost."""
         assert network.prior is not None
-        batch = self.settings.batch
+        batch = step.portion(self.settings.batch)
         batches = range(min(CODES_TO_FIT, step.images // 2) // batch + 1)
         drawn = ((as_input(part, self.device) for part in self.examples.lesson(step, batch)[2:]) for _ in batches)
         posteriors = [self._posterior(network, real, domains) for real, domains in drawn]
@@ -130,6 +132,7 @@ class WarmStart(nn.Module):
         )
         distinct = min(len(mean), sum(domain.count for domain in self.examples.images.summary.domains))
         network.prior.fit(mean, (2 * log_deviation).exp(), distinct)
+        peers.copy_leader(network.prior)
 
     @torch.no_grad()
     def encode(self, network: Network, lesson: Lesson[Tensor], normal: Normal) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from samewise import peers
 from samewise.layers.augment import Family, Floats, draw_transforms
 
 STEPS_PER_ADJUSTMENT = 16  # each adjustment waits for the device
@@ -32,11 +33,11 @@ class AdaptiveAugment(nn.Module):
         self.signs += real_scores.detach().float().nan_to_num().sign().mean()
 
     def adjust(self, batch: int) -> None:
-        """Call it on the host, once for each `observe`."""
+        """Call it on the host, once for each `observe`. `batch` is what all processes saw."""
         self.steps += 1
         if self.steps == STEPS_PER_ADJUSTMENT:
             change = self.steps * batch / self.ramp_images
-            overfitting = self.signs.item() / self.steps > self.target
+            overfitting = peers.mean(self.signs).item() / self.steps > self.target
             self.probability = min(max(self.probability + (change if overfitting else -change), 0.0), self.limit)
             self.signs.zero_()
             self.steps = 0

@@ -8,17 +8,18 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
+import torch
 
+from samewise import peers
 from samewise.errors import Interrupted, SamewiseError
 from samewise.progress import Progress, say
 from samewise.training.budget import Budget, Position
 from samewise.training.monitor import FAILURES_TO_STOP, Monitor
 from samewise.training.options import Options
 from samewise.training.run import Run
-from samewise.training.runner import Replayer, Runner
+from samewise.training.stepper import Stepper
 from samewise.training.tensor_file import read_description, read_tensors, write_tensors
-from samewise.training.trainee import Scores, Step, Trainee
+from samewise.training.trainee import Scores, Trainee
 
 SECONDS_BETWEEN_LOOKS = 0.5
 # Each happens after this share of the budget or this many seconds, whichever comes first.
@@ -46,24 +47,39 @@ class Timer:
 def fit(trainee: Trainee[Any], run: Run, options: Options, started: float) -> None:
     """Train from the run's saved state, if it has one, to the end of its budget."""
     position = _restore(trainee, run)
-    budget, monitor = Budget(options, position, started), Monitor()
-    runner = (Replayer if trainee.device.type == "cuda" and trainee.is_replayable else Runner)(trainee.device)
+    peers.copy_leader(trainee)
+    budget = Budget(options, position, started)
+    with closing(Stepper(trainee, options, budget)) as stepper, _deferred_signals() as signals:
+        if peers.rank():
+            while position.progress < 1 and not stepper.stop:
+                stepper.step(signals)
+        else:
+            _lead(stepper, run, signals)
+        peers.largest(torch.zeros(()))  # no process leaves before the leader has saved
+    if stepper.stop and position.progress < 1:
+        message = f"Stopped at {position.progress:.0%}; continue with `samewise resume {run.folder}`."
+        raise Interrupted(message, stepper.stop)
+    if not peers.rank():
+        say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
+        if position.steps == 1 and not options.images:
+            say("Start-up used the whole budget. The images are now cached; train again, with more minutes.")
+
+
+def _lead(stepper: Stepper, run: Run, signals: list[int]) -> None:
+    """Step, and between steps keep the display, the log, the previews and the saves."""
+    trainee, budget, position, monitor = stepper.trainee, stepper.budget, stepper.budget.position, Monitor()
     log, save, preview, score = (
         Timer(*every, position) for every in (LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY, SCORE_EVERY)
     )
     last_look = time.monotonic()
 
-    with closing(runner), _deferred_signals() as signals, Progress("Training", position.progress) as display:
-        while position.progress < 1:
-            rng = np.random.default_rng([options.seed, position.steps])
-            runner.rng.manual_seed(int(rng.integers(2**63)))
-            step = Step(position.steps, position.images, position.progress, rng, runner.normal, runner)
-            monitor.add(trainee.step(step))
-            budget.advance(trainee.batch(position.progress))
-            if position.progress < 1 and not signals and time.monotonic() < last_look + SECONDS_BETWEEN_LOOKS:
+    with Progress("Training", position.progress) as display:
+        while position.progress < 1 and not stepper.stop:
+            monitor.add(stepper.step(signals))
+            stopping = bool(stepper.stop)
+            if position.progress < 1 and not stopping and time.monotonic() < last_look + SECONDS_BETWEEN_LOOKS:
                 continue
 
-            stopping = list(signals)  # one that arrives during this look waits for the next
             if failing := monitor.collect():
                 raise SamewiseError(_describe_failure(failing, run))
             if position.progress == 1:
@@ -82,14 +98,8 @@ def fit(trainee: Trainee[Any], run: Run, options: Options, started: float) -> No
                 trainee.write_preview(run.previews / f"{position.images:010d}")
             if position.progress == 1 or (monitor.last_step_was_finite and (save.rings(pause) or stopping)):
                 _save(trainee, run, position)
-            if stopping and position.progress < 1:
-                message = f"Stopped at {position.progress:.0%}; continue with `samewise resume {run.folder}`."
-                raise Interrupted(message, stopping[0])
             last_look = time.monotonic()
             budget.writing_seconds = max(budget.writing_seconds, last_look - writing_since)
-    say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
-    if position.steps == 1 and not options.images:
-        say("Start-up used the whole budget. The images are now cached; train again, with more minutes.")
 
 
 def is_finished(run: Run) -> bool:
@@ -104,12 +114,14 @@ def _save(trainee: Trainee[Any], run: Run, position: Position) -> None:
 
 def _restore(trainee: Trainee[Any], run: Run) -> Position:
     if not run.state.exists():
-        run.rewind_log(0)
+        if not peers.rank():
+            run.rewind_log(0)
         return Position()
     tensors, description = read_tensors(run.state)
     trainee.load_state_dict(tensors)
-    trainee.write_model(run.model)
-    run.rewind_log(description["log_bytes"])
+    if not peers.rank():
+        trainee.write_model(run.model)
+        run.rewind_log(description["log_bytes"])
     return Position(**description["position"])
 
 

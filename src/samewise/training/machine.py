@@ -25,6 +25,13 @@ def choose_device(device: Device | None) -> Device:
     return device or next(name for name, found in present.items() if found)
 
 
+def require_devices(device: Device | None, count: int) -> None:
+    """Processes can share a CPU, but not a GPU."""
+    device = choose_device(device)
+    if device != "cpu" and count > (present := torch.get_device_module(device).device_count()):
+        raise SamewiseError(f"This machine has {present} {device} device(s), not {count}; give --devices {present}.")
+
+
 def choose_precision(device: Device) -> Precision:
     """bf16 only where the hardware computes in it: emulated, it is slower than float32."""
     if device == "cuda":
@@ -37,18 +44,21 @@ def nominal_flops(device: Device) -> float:
     return FLOPS_PER_CPU_THREAD * min(torch.get_num_threads(), 8) ** 0.75 if device == "cpu" else FLOPS[device]
 
 
-def start_fabric(device: Device, precision: Precision) -> "Fabric":
+def start_fabric(device: Device, precision: Precision, local_rank: int = 0) -> "Fabric":
     from lightning_fabric import Fabric
     from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     if device == "cuda":
         torch.backends.cudnn.benchmark = True
+        if local_rank:  # a scheduler may show each process its own GPU alone
+            torch.cuda.set_device(local_rank % torch.cuda.device_count())
     if device == "cpu" and platform.libc_ver()[0] == "glibc":
         _keep_freed_memory()
     mode: Literal["bf16-mixed", "32-true"] = "bf16-mixed" if precision == "bf16" else "32-true"
     # Naming the environment stops Fabric from probing for a cluster, which starts MPI where it is installed.
-    return Fabric(accelerator=device, devices=1, precision=mode, plugins=[LightningEnvironment()])
+    devices = [torch.cuda.current_device()] if device == "cuda" else 1
+    return Fabric(accelerator=device, devices=devices, precision=mode, plugins=[LightningEnvironment()])
 
 
 def _keep_freed_memory() -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from samewise import peers
 from samewise.training.muon import Muon, MuonSettings, is_kernel
 
 Losses = dict[str, Tensor]
@@ -47,13 +48,20 @@ class Adam(nn.Module):
             for name, tensor in self.adam.state[weight].items():
                 self.register_buffer(f"{name}_{number}", tensor)
         self.weights += kernels
+        self.parts = 1  # of each step, whose gradients are pooled
+        self.pooled: dict[tuple[str, ...], tuple[int, Tensor]] = {}
 
     def descend(self, losses: Losses, rate: Scalar, only: nn.Module | None = None) -> Losses:
         """Step all weights, or `only` one module's, down the sum of `losses`. Returns them with the gradient's norm."""
-        total = torch.stack(list(losses.values())).sum()
-        total.backward(inputs=list(only.parameters()) if only else self.weights)
-        norm = nn.utils.get_total_norm([weight.grad for weight in self.weights if weight.grad is not None])
-        broken = ~(total.detach() + norm).isfinite()
+        values = torch.stack(list(losses.values()))
+        values.sum().backward(inputs=list(only.parameters()) if only else self.weights)
+        values, gradients = values.detach(), [weight.grad for weight in self.weights if weight.grad is not None]
+        if self.parts * peers.count() > 1 and not self._pool(tuple(losses), [values, *gradients]):
+            for weight in self.weights:
+                weight.grad = None
+            return dict(zip(losses, values, strict=True))
+        norm = nn.utils.get_total_norm(gradients)
+        broken = ~(values.sum() + norm).isfinite()
         # The attribute through which torch's GradScaler makes a fused optimiser skip a step.
         self.adam.found_inf = broken.float()  # type: ignore[attr-defined]
         for group in self.adam.param_groups:
@@ -64,4 +72,18 @@ class Adam(nn.Module):
         self.adam.zero_grad()
         for muon in filter(None, (self.muon, self.muon_apart)):
             muon.step(rate, broken)
-        return {name: loss.detach() for name, loss in losses.items()} | {f"{next(iter(losses))}_gradient": norm}
+        return dict(zip(losses, values, strict=True)) | {f"{next(iter(losses))}_gradient": norm}
+
+    def _pool(self, names: tuple[str, ...], tensors: list[Tensor]) -> bool:
+        """Whether this is a step's last part. If so, `tensors` become their means over all parts and processes."""
+        flat, done = torch.cat([tensor.flatten() for tensor in tensors]), 0
+        if names in self.pooled:
+            done, earlier = self.pooled.pop(names)
+            flat += earlier
+        if done + 1 < self.parts:
+            self.pooled[names] = done + 1, flat
+            return False
+        means = peers.mean(flat.div_(self.parts)).split([tensor.numel() for tensor in tensors])
+        for tensor, mean in zip(tensors, means, strict=True):
+            tensor.copy_(mean.view(tensor.shape))
+        return True

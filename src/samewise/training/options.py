@@ -15,6 +15,7 @@ Device = Literal["cpu", "cuda", "mps"]
 Precision = Literal["bf16", "float32"]
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 1024
+SMALLEST_BATCH = 8
 DEFAULT_MINUTES = 10.0
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 BASES = "default", "plain", "paper"
@@ -101,6 +102,7 @@ def _check_flow(options: "Options") -> None:
 Size = Annotated[tuple[int, int], BeforeValidator(parse_size)]
 Symmetry = Annotated[tuple[str, ...], BeforeValidator(parse_symmetry)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
+Batch = Annotated[int, Field(ge=SMALLEST_BATCH, le=1024, multiple_of=SMALLEST_BATCH)]
 Seed = Annotated[int, Field(ge=0)]
 
 
@@ -114,8 +116,10 @@ class Options:
     seed: Seed = 0
     recipe: str = "default"
     width: Annotated[int, Field(ge=4, le=512)] | None = None
-    batch: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] | None = None
+    batch: Batch | None = None
+    micro_batch: Batch | None = None
     device: Device | None = None
+    devices: Annotated[int, Field(ge=1, le=64)] = 1
     precision: Precision | None = None
     sparsity: Annotated[float, Field(ge=0)] | None = None
     style_dimension: Annotated[int, Field(ge=1, le=512)] | None = None

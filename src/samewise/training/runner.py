@@ -82,10 +82,14 @@ class Replayer(Runner):
             graph.register_generator_state(self.rng)
         # Graphs can share memory, since nothing in it outlives a replay.
         pool = next((recording.graph.pool() for recording in self.recordings.values()), None)
-        with torch.cuda.graph(graph, pool):
+        with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"):  # NCCL has threads of its own
             losses = work(*inputs)
             values = torch.stack([loss.float() for loss in losses.values()])
         return Recording(graph, tree_leaves(inputs), list(losses), values)
+
+
+def runner_for(device: torch.device, is_replayable: bool) -> Runner:
+    return (Replayer if device.type == "cuda" and is_replayable else Runner)(device)
 
 
 def as_input(value: Any, device: torch.device) -> Any:

@@ -53,7 +53,7 @@ class RunningScores:
     def real_spread(self) -> Tensor:
         picks = (rows[:: len(rows) // REAL_IMAGES + 1] for rows in self.images.rows.values())
         # A domain of one image has no spread; a second copy of it says so without a warning.
-        sets = ((self.images.pixels[row] for row in (*rows, rows[0])) for rows in picks)
+        sets = (self.images.read((*rows, rows[0])) for rows in picks)
         return torch.stack([spread(self._small(images)) for images in sets])
 
     def _small(self, images: Iterable[Pixels]) -> Tensor:

@@ -10,6 +10,7 @@ from samewise.data.images import Summary
 from samewise.data.known_tuples import KnownTuples, load_known_tuples
 from samewise.errors import SamewiseError
 from samewise.progress import say
+from samewise.training.launch import Seat
 from samewise.training.machine import choose_device, choose_precision, start_fabric
 from samewise.training.run import Plan, Run, RunConfig
 from samewise.training.trainee import Trainee
@@ -17,9 +18,9 @@ from samewise.training.trainee import Trainee
 SKIPS_TO_NAME = 5
 
 
-def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig) -> Trainee[Any]:
+def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig, seat: Seat | None = None) -> Trainee[Any]:
     """Make the choices that the request leaves open, or keep to those of a run that has begun, and print them."""
-    options, plan = config.options, config.plan
+    options, plan, seat = config.options, config.plan, seat or Seat()
     device = choose_device(options.device)
     precision = options.precision or choose_precision(device)
     if plan and not config.data.exists():
@@ -35,17 +36,20 @@ def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig) -> Trainee[An
             f"The images in {places} have changed since this run began; restore them or start a new run."
         )
     settings = plan.settings if plan else kind.choose_settings(summary.size, options, device)
-    fabric = start_fabric(device, precision)
+    fabric = start_fabric(device, precision, seat.local_rank)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(np.random.default_rng(options.seed).integers(2**63)))
         trainee = kind(settings, images, fabric, run)
+    if seat.rank:
+        return trainee
     run.write_config(replace(config, plan=Plan(summary.size, digest, device, precision, settings)))
 
     _describe_data(summary)
     if known:
         _describe_known(known)
     budget = f"{options.images:,} images" if options.images else f"{options.seconds / 60:g} minutes"
-    say(f"Recipe {options.recipe}: {trainee.describe()}; {precision} on {device}; {budget}; seed {options.seed}.")
+    place = f"{seat.count} {device} devices" if seat.count > 1 else device
+    say(f"Recipe {options.recipe}: {trainee.describe()}; {precision} on {place}; {budget}; seed {options.seed}.")
     return trainee
 
 

@@ -8,11 +8,24 @@ from typing import Any, Generic, Self, TypeVar
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from samewise.errors import SamewiseError
 from samewise.training.tensor_file import read_tensors, write_tensors
 
 N = TypeVar("N", bound=nn.Module)
+
+
+class _ShapesOnly(TorchFunctionMode):
+    """Skips the arithmetic of first weights. On the meta device it would import torch's compiler, for a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = func.__name__, kwargs or {}
+        if name in ("mul", "div", "roll") or (name.endswith("_") and not name.startswith("_")):
+            return args[0] if args else kwargs["tensor"]
+        if name in ("eye", "randn"):
+            return torch.empty(*args * (2 if name == "eye" else 1))
+        return func(*args, **kwargs)
 
 
 class Trained(Generic[N]):
@@ -35,7 +48,7 @@ class Trained(Generic[N]):
         tensors, fields = read_tensors(path)
         try:
             description = cls.description_type(**fields)
-            with torch.device("meta"):  # so that the metadata alone cannot make this allocate
+            with torch.device("meta"), _ShapesOnly():  # so that the metadata alone cannot make this allocate
                 network = cls.network_type(description.config, len(description.domains), description.pixels.channels)
             network.load_state_dict(tensors, assign=True)
         except (ValueError, RuntimeError):

@@ -10,10 +10,11 @@ import numpy as np
 from lightning_fabric import Fabric
 from torch import nn
 
+from samewise import peers
 from samewise.data.images import ImageSet
 from samewise.data.pairs import Pairs
 from samewise.training.optimiser import Losses
-from samewise.training.options import Device, Options, Size
+from samewise.training.options import SMALLEST_BATCH, Device, Options, Size
 from samewise.training.run import Run
 from samewise.training.runner import Normal, Runner
 
@@ -21,11 +22,17 @@ Scores = dict[str, dict[str, float]]  # by name, then by domain
 Data = TypeVar("Data", ImageSet, Pairs)
 
 
+def portion(batch: int, ways: int) -> int:
+    """What each takes when a batch is shared out. Rounding up can make the whole a little larger."""
+    return min(-(-batch // (ways * SMALLEST_BATCH)) * SMALLEST_BATCH, batch)
+
+
 @dataclass(frozen=True)
 class Step:
     """Where a step stands, and all its randomness, which follows from the seed and its number alone.
 
-    The host draws batches and works out schedules, then gives the rest of the step to `run`.
+    The host draws batches and works out schedules, then gives the rest of the step to `run`. Each process takes
+    the step once for each of its `parts`, on a portion of the batch, and the optimisers pool the gradients.
     """
 
     number: int
@@ -34,6 +41,15 @@ class Step:
     rng: np.random.Generator
     normal: Normal
     run: Runner
+    part: int = 0
+    parts: int = 1
+
+    def portion(self, batch: int) -> int:
+        return portion(batch, self.parts * peers.count())
+
+    def seen(self, batch: int) -> int:
+        """By all processes, in this part."""
+        return self.portion(batch) * peers.count()
 
     def draw(self, images: ImageSet, count: int, group: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Real images, channels last in memory, and their domains, which come in runs of `group`."""
@@ -73,7 +89,7 @@ class Trainee(nn.Module, ABC, Generic[Data]):
 
     @abstractmethod
     def batch(self, progress: float) -> int:
-        """How many real images a step at `progress` takes."""
+        """How many real images a step at `progress` takes, before it is shared out."""
 
     @abstractmethod
     def step(self, step: Step) -> Losses:

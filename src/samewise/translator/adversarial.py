@@ -88,7 +88,7 @@ class Adversarial(nn.Module):
         ramp = min(progress / settings.ramp_share, 1) if settings.ramp_share else 1
         fade = max(1 - progress / settings.tuples_share, 0) if settings.tuples_share else 1
 
-        real, sources = step.draw(self.images, batch)
+        real, sources = step.draw(self.images, step.portion(batch))
         targets = self._targets(sources, step)
         drawn = Drawn(
             real,
@@ -96,7 +96,7 @@ class Adversarial(nn.Module):
             targets,
             references=step.draw_from(self.images, targets.repeat(2)) if step.number % 2 else None,
             transforms=[self.augment.draw(real.shape, step.rng) for _ in range(3)],
-            pairs=tuple_loss.draw_pairs(step.rng) if tuple_loss and fade else None,
+            pairs=tuple_loss.draw_pairs(step) if tuple_loss and fade else None,
             symmetry=step.rng.choice(SYMMETRIES),
         )
         schedule = Schedule(
@@ -109,7 +109,7 @@ class Adversarial(nn.Module):
             has_r1=step.number % settings.r1_every == 0,
         )
         losses = step.run(self._play, network, tuple_loss, step.normal, drawn, schedule)
-        self.augment.adjust(batch)
+        self.augment.adjust(step.seen(batch))
         return losses
 
     def _targets(self, sources: NDArray[np.int64], step: Step) -> NDArray[np.int64]:

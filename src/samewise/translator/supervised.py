@@ -23,8 +23,8 @@ class Supervised(nn.Module):
         self.optimiser = Adam(network.parameters(), betas=(0.9, 0.99), muon=settings.muon)
 
     def step(self, network: Network, tuple_loss: TupleLoss, batch: int, step: Step, progress: float) -> Losses:
-        real, domains = step.draw(self.images, batch // 2)
-        others, pairs = step.rng.integers(len(self.images.rows), size=len(real)), tuple_loss.draw_pairs(step.rng)
+        real, domains = step.draw(self.images, step.portion(batch) // 2)
+        others, pairs = step.rng.integers(len(self.images.rows), size=len(real)), tuple_loss.draw_pairs(step)
         rate = self.settings.rate * min(progress / RAMP_SHARE + 0.02, 2 * (1 - progress) + 0.1, 1)
         return step.run(self._learn, network, tuple_loss, step.normal, real, domains, others, pairs, rate)
 

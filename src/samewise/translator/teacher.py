@@ -32,7 +32,8 @@ class GeneratorTeacher(nn.Module):
             assert settings.given
             self.model = Generator.read(run.teacher if run.teacher.exists() else settings.given, str(fabric.device))
             _require_fit(self.model, settings.given, images.summary)
-            self.model.save(run.teacher)
+            if not run.teacher.exists():
+                self.model.save(run.teacher)
 
     def learn(self, step: Step) -> Losses:
         assert self.trainee

@@ -81,8 +81,8 @@ class TranslatorTrainee(Trainee[ImageSet]):
             losses = self.supervised.step(self.network, self.tuple_loss, batch, step, progress / share)
         else:
             losses = self.adversarial.step(self.network, self.tuple_loss, batch, step, (progress - share) / (1 - share))
-        self.own_images += batch
-        self.average.update(batch, self.own_images)
+        self.own_images += step.seen(batch)
+        self.average.update(step.seen(batch), self.own_images)
         return losses
 
     def status(self) -> dict[str, float]:

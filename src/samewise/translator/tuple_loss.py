@@ -9,6 +9,7 @@ from torch import Tensor
 from samewise.layers.pixel_error import pixel_error
 from samewise.training.optimiser import Losses, Scalar
 from samewise.training.runner import Normal
+from samewise.training.trainee import Step
 from samewise.translator.config import TupleSettings
 from samewise.translator.network import Network
 
@@ -22,15 +23,15 @@ class TupleLoss:
     def __init__(self, settings: TupleSettings, teacher: Teacher, domains: int) -> None:
         self.settings, self.teacher, self.domains = settings, teacher, domains
 
-    def draw_pairs(self, rng: np.random.Generator) -> np.ndarray:
+    def draw_pairs(self, step: Step) -> np.ndarray:
         """Source domains, and target domains."""
-        return rng.integers(self.domains, size=(2, self.settings.batch))
+        return step.rng.integers(self.domains, size=(2, step.portion(self.settings.batch)))
 
     def __call__(self, network: Network, normal: Normal, pairs: Tensor, weight: Scalar = 1) -> Losses:
         settings, (sources, targets) = self.settings, pairs
         first, second = self.teacher(sources, targets, normal)
         # A typical style says nothing of the target, so the content has to come from the source.
-        shown = settings.batch - round(settings.typical_share * settings.batch)
+        shown = len(targets) - round(settings.typical_share * len(targets))
         styles, losses = network.style_of(second[:shown], targets[:shown]), {}
         if settings.typical_share:
             typical = network.mapping.typical(targets)

@@ -1,0 +1,1 @@
+"""`samewise benchmark`: speed and memory on this machine."""
