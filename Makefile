@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test
+.PHONY: install demo test gpu
 
 install: .venv/installed
 
@@ -12,6 +12,12 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/samewise demo
+
+gpu: install
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"
+	$(BIN)/pytest -m gpu
+	$(BIN)/samewise benchmark --tasks generator translator flow --sizes 64 256
+	$(BIN)/samewise benchmark --tasks generator --sizes 256 --recipe paper
 
 test: install
 	$(BIN)/ruff check .

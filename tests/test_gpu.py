@@ -79,6 +79,12 @@ def test_a_run_moves_between_the_gpu_and_the_cpu(squares, tmp_path, monkeypatch)
     assert devices == ["cuda"] * 6 + ["cpu"] * 20 + ["cuda"] * 22
 
 
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_two_gpus_learn_together(squares, tmp_path):
+    samewise.train("generator", squares, tmp_path, images=32_000, width=8, batch=16, devices=2)
+    assert min(log_of(tmp_path)[-1]["alignment"].values()) > 0.85
+
+
 def test_the_simulator_evolves_a_field_the_same_anywhere():
     start, quiet = 0.1 * torch.randn(2, 32, 32), Simulation(theta=0)
     cpu, cuda = (evolve(start.to(device), 50, quiet, torch.Generator(device)).cpu() for device in ("cpu", "cuda"))

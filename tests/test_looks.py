@@ -76,6 +76,15 @@ def test_known_pairs_settle_a_look_that_unpaired_images_leave_open(tmp_path):
         assert (first - sign * second).abs().mean() < 0.1
 
 
+def test_undoing_a_found_look_gives_the_encoder_the_canvas_colours(tmp_path):
+    looks, canvas = Looks(2, 3).requires_grad_(False), 2 * boxes(20, 2) - 1
+    examples = Examples(load_images(write_domains(tmp_path, "film"), (20, 20)), None, None)
+    source = search_looks(looks, examples, 80, np.random.default_rng(0))
+    shown = 2 * LOOKS["film"](boxes(20, 2)) - 1, canvas
+    for domain, images in enumerate(shown):
+        assert (looks.undo(images, torch.full((20,), domain)) - shown[source]).abs().mean() < 0.1
+
+
 def test_training_keeps_the_look_of_lines_and_moves_the_others(tmp_path):
     data = write_domains(tmp_path / "data", "lines outside")
     short, long = (samewise.train("generator", data, tmp_path / str(n), images=n, **TINY) for n in (80, 320))

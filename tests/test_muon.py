@@ -41,6 +41,6 @@ def test_a_non_finite_step_changes_nothing_and_a_kernel_outside_the_step_stays()
     optimiser.descend({"loss": network(images).sum()}, 0.1)
     before = [tensor.clone() for tensor in (*network.parameters(), *optimiser.buffers())]
     optimiser.descend({"loss": network(images).sum() * torch.nan}, 0.1)
-    assert all(map(torch.equal, before, (*network.parameters(), *optimiser.buffers())))
+    assert all(map(torch.equal, before, (*network.parameters(), *optimiser.buffers()), strict=True))
     optimiser.descend({"loss": network(images).sum()}, 0.1, only=layers[1])
-    assert list(map(torch.equal, before, network.parameters())) == [True, True, False, False]
+    assert list(map(torch.equal, before, network.parameters(), strict=False)) == [True, True, False, False]

@@ -10,13 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 import samewise
-from samewise.flow.trainee import FlowTrainee
 from samewise.generator import recipes
-from samewise.generator.trainee import GeneratorTrainee
+from samewise.sitting import TRAINEES
 from samewise.training.runner import Replayer, Runner, as_input, signature
-from samewise.translator.trainee import TranslatorTrainee
 
-TRAINEES = {"generator": GeneratorTrainee, "translator": TranslatorTrainee, "flow": FlowTrainee}
 TRANSFERS = "_local_scalar_dense", "nonzero", "lift_fresh", "_unique2", "_linalg_check_errors"
 
 

@@ -157,7 +157,7 @@ def test_a_non_finite_loss_or_gradient_changes_nothing(loss):
     optimiser.descend({"loss": weight.sum()}, 0.1)
     before = [tensor.clone() for tensor in (weight, *optimiser.buffers())]
     optimiser.descend({"loss": loss(weight)}, 0.1)
-    assert all(map(torch.equal, before, (weight, *optimiser.buffers())))
+    assert all(map(torch.equal, before, (weight, *optimiser.buffers()), strict=True))
     optimiser.descend({"loss": weight.sum()}, 0.1)
     assert weight.tolist() == pytest.approx([0.8] * 3)
 

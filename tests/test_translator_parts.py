@@ -1,7 +1,8 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
-from samewise.translator.blocks import Block, Stem
+from samewise.translator.blocks import Block, Stem, after_doubling, conv, rescaled, resized, then_halved
 from samewise.translator.local_rule import SYMMETRIES, LocalRule, imitation_errors
 
 
@@ -26,6 +27,20 @@ def test_only_a_block_that_halves_late_sees_the_finest_stripes(late):
         block.first.bias.fill_(-2)
     seen = block(bright + stripes)[0] - block(bright)[0]
     assert (seen.abs().max() > 1e-3) == late
+
+
+@pytest.mark.parametrize("size", [(8, 6), (7, 6)])
+def test_convolutions_that_resize_equal_the_two_steps_apart(size):
+    layer, images = conv(3, 5, 3), torch.randn(2, 3, *size)
+    halved = F.avg_pool2d(layer(images), 2, ceil_mode=True)
+    torch.testing.assert_close(then_halved(layer, images), halved)
+    torch.testing.assert_close(after_doubling(layer, halved[:, :3], size), layer(resized(halved[:, :3], size)))
+
+
+def test_normalising_is_instance_normalisation():
+    images, (scale, shift) = 3 * torch.randn(2, 3, 5, 4) + 2, torch.randn(2, 3, 1, 1)
+    wanted = F.instance_norm(images, weight=scale.flatten(), bias=shift.flatten())
+    torch.testing.assert_close(rescaled(images, scale, shift, normalised=True), wanted)
 
 
 @pytest.mark.parametrize("symmetry", range(8))

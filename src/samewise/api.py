@@ -8,34 +8,44 @@ import zipfile
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from samewise import files
 from samewise.errors import SamewiseError
 from samewise.evaluation.options import EvaluationOptions
-from samewise.progress import say, track
+from samewise.progress import track
 from samewise.training.launch import Seat, given_seat
 from samewise.training.options import Device, Kind, Options, validated
 from samewise.training.run import Run, RunConfig
+lazy from samewise.data.cache import load_images
+lazy from samewise.data.cahn_hilliard import Simulation, write_chc
+lazy from samewise.data.celeba import CELEBA5, write_celeba
+lazy from samewise.data.images import Summary
+lazy from samewise.data.mnist import write_mnist7
+lazy from samewise.data.pairs import is_paired, load_pairs
+lazy from samewise.data.write import write_image
+lazy from samewise.evaluation.evaluate import evaluate as score
+lazy from samewise.evaluation.report import render
+lazy from samewise.flow import recipes as flow_recipes
+lazy from samewise.flow.model import Flow
+lazy from samewise.generator import recipes as generator_recipes
+lazy from samewise.generator.model import Generator
+lazy from samewise.sitting import follow, lead
+lazy from samewise.training.machine import choose_device
+lazy from samewise.training.tensor_file import read_description
+lazy from samewise.translator.model import Translator
 
-if TYPE_CHECKING:
-    from samewise.data.images import Summary
-    from samewise.flow.model import Flow
-    from samewise.generator.model import Generator
-    from samewise.translator.model import Translator
-
-    Model = Generator | Translator | Flow
-
+type Model = Generator | Translator | Flow
 PathLike = str | os.PathLike[str]
 
 
 @overload
-def train(kind: Literal["generator"], data: PathLike, out: PathLike, **options: Any) -> "Generator": ...
+def train(kind: Literal["generator"], data: PathLike, out: PathLike, **options: Any) -> Generator: ...
 @overload
-def train(kind: Literal["translator"], data: PathLike, out: PathLike, **options: Any) -> "Translator": ...
+def train(kind: Literal["translator"], data: PathLike, out: PathLike, **options: Any) -> Translator: ...
 @overload
-def train(kind: Literal["flow"], data: PathLike, out: PathLike, **options: Any) -> "Flow": ...
-def train(kind: Kind, data: PathLike, out: PathLike, **options: Any) -> "Model":
+def train(kind: Literal["flow"], data: PathLike, out: PathLike, **options: Any) -> Flow: ...
+def train(kind: Kind, data: PathLike, out: PathLike, **options: Any) -> Model:
     """Train on `data`, a folder or zip with a folder per domain or of pairs, into the new run folder `out`.
 
     The options are `minutes` or `images`, `size`, `seed`, `recipe`, `width`, `batch`, `micro_batch`, `device`,
@@ -53,7 +63,7 @@ def train(kind: Kind, data: PathLike, out: PathLike, **options: Any) -> "Model":
     return _start(config, Run(Path(out)), started)
 
 
-def resume(run: PathLike, devices: int | None = None, micro_batch: int | None = None) -> "Model":
+def resume(run: PathLike, devices: int | None = None, micro_batch: int | None = None) -> Model:
     """Go on with a stopped run, to the end of its budget. `devices` and `micro_batch` replace the run's own."""
     started, stopped = time.monotonic(), Run(Path(run))
     stopped.require_started()
@@ -67,22 +77,16 @@ def resume(run: PathLike, devices: int | None = None, micro_batch: int | None = 
 
 
 @overload
-def load(model: PathLike, device: Device | None = None, *, kind: Literal["generator"]) -> "Generator": ...
+def load(model: PathLike, device: Device | None = None, *, kind: Literal["generator"]) -> Generator: ...
 @overload
-def load(model: PathLike, device: Device | None = None, *, kind: Literal["translator"]) -> "Translator": ...
+def load(model: PathLike, device: Device | None = None, *, kind: Literal["translator"]) -> Translator: ...
 @overload
-def load(model: PathLike, device: Device | None = None, *, kind: Literal["flow"]) -> "Flow": ...
+def load(model: PathLike, device: Device | None = None, *, kind: Literal["flow"]) -> Flow: ...
 @overload
-def load(model: PathLike, device: Device | None = None) -> "Model": ...
-def load(model: PathLike, device: Device | None = None, *, kind: Kind | None = None) -> "Model":
+def load(model: PathLike, device: Device | None = None) -> Model: ...
+def load(model: PathLike, device: Device | None = None, *, kind: Kind | None = None) -> Model:
     """Open a run folder or a `.safetensors` model file. With `kind`, a model of another kind is refused."""
     path = _model_file(model)
-    from samewise.flow.model import Flow
-    from samewise.generator.model import Generator
-    from samewise.training.machine import choose_device
-    from samewise.training.tensor_file import read_description
-    from samewise.translator.model import Translator
-
     found = read_description(path).get("kind")
     if kind and found and found != kind:
         raise SamewiseError(f"{model} is a {found}, and this needs a {kind}; make one with `samewise train {kind}`.")
@@ -90,7 +94,7 @@ def load(model: PathLike, device: Device | None = None, *, kind: Kind | None = N
     return own.read(path, choose_device(device))
 
 
-def evaluate(model: "PathLike | Model", data: PathLike, **options: Any) -> dict[str, Any]:
+def evaluate(model: PathLike | Model, data: PathLike, **options: Any) -> dict[str, Any]:
     """Score a model, or a folder or zip of images with a folder per domain, against the real images in `data`.
 
     The options are `features`, `count`, `seed`, `weights`, `vgg_weights`, `device` and, for a flow, `temperature`.
@@ -103,9 +107,7 @@ def evaluate(model: "PathLike | Model", data: PathLike, **options: Any) -> dict[
             raise SamewiseError(f"{path} does not exist; give a model or a folder of images, then the real data.")
     if isinstance(subject, Path) and _is_model(subject):
         subject = load(subject, request.device)
-    from samewise.evaluation.evaluate import evaluate
-
-    return evaluate(subject, Path(data), request).result
+    return score(subject, Path(data), request).result
 
 
 def report(run: PathLike, out: PathLike | None = None, data: PathLike | None = None, **options: Any) -> Path:
@@ -121,30 +123,19 @@ def report(run: PathLike, out: PathLike | None = None, data: PathLike | None = N
     if not real.exists():
         raise SamewiseError(f"{real} does not exist; give the real images as --data.")
     model, page = load(run, request.device), Path(out) if out else folder.report
-    from samewise.evaluation.evaluate import evaluate
-    from samewise.evaluation.report import render
-
-    files.write(page, render(folder, model, evaluate(model, real, request)).encode(errors="replace"))
+    files.write(page, render(folder, model, score(model, real, request)).encode(errors="replace"))
     return page
 
 
-def check(data: PathLike, size: int | str | tuple[int, int] | None = None, dump: PathLike | None = None) -> "Summary":
+def check(data: PathLike, size: int | str | tuple[int, int] | None = None, dump: PathLike | None = None) -> Summary:
     """Read `data` as training would. `dump` is a new folder for each image as the model will see it."""
-    from samewise.data.cache import load_images
-    from samewise.data.pairs import is_paired, load_pairs
-    from samewise.data.write import write_image
-
     options, paired = validated(Options, size=size), is_paired(Path(data))
     if dump:
         files.require_vacant(Path(dump))
         _require_outside(Path(data), Path(dump))
 
     def default_size(typical: tuple[int, int]) -> tuple[int, int]:
-        from samewise.flow import recipes as flow
-        from samewise.generator import recipes as generator
-        from samewise.training.machine import choose_device
-
-        return (flow.choose_size if paired else generator.choose_size)(typical, options, choose_device(None))
+        return (flow_recipes if paired else generator_recipes).choose_size(typical, options, choose_device(None))
 
     found = (load_pairs if paired else load_images)(Path(data), options.size or default_size)
     if dump:
@@ -167,9 +158,6 @@ def dataset(
     which celeba splits by `attributes`. chc is simulated on `device`, and its options are `size`, `kappa`, `theta`,
     `time_step`, `condition_time`, `target_time`, `count`, `test_count`, `test_futures` and `seed`.
     """
-    from samewise.data.celeba import CELEBA5, write_celeba
-    from samewise.data.mnist import write_mnist7
-
     if name not in ("mnist7", "celeba5", "celeba", "chc"):
         raise SamewiseError(f"There is no data set called {name}; choose mnist7, celeba5, celeba or chc.")
     if (name == "celeba") != bool(attributes):
@@ -177,9 +165,6 @@ def dataset(
     if name == "chc":
         if source != "download":
             raise SamewiseError("chc is simulated, not read; give it no --source.")
-        from samewise.data.cahn_hilliard import Simulation, write_chc
-        from samewise.training.machine import choose_device
-
         write_chc(Path(out), validated(Simulation, **simulation), choose_device(device))
     elif simulation or device:
         raise SamewiseError(f"--{next(iter(simulation), 'device').replace('_', '-')} is for chc; leave it out.")
@@ -204,7 +189,7 @@ def demo(minutes: float = 5, out: PathLike | None = None) -> Path:
     return load(folder / "run", kind="generator").write_grid(folder / "grid")
 
 
-def _start(config: RunConfig, run: Run, started: float) -> "Model":
+def _start(config: RunConfig, run: Run, started: float) -> Model:
     if (seat := given_seat()) and seat.rank:
         return _follow(run, seat)
     for path in config.data, run.folder, config.options.pairs, config.options.teacher, config.options.vgg_weights:
@@ -219,7 +204,7 @@ def _start(config: RunConfig, run: Run, started: float) -> "Model":
         run.write_config(config)
         try:
             return _lead(run, seat, started)
-        except (SamewiseError, OSError):
+        except SamewiseError, OSError:
             if run.read_config().plan is None:  # refused before training: leave the name free for the next try
                 run.config.unlink()
                 with suppress(OSError):
@@ -229,16 +214,12 @@ def _start(config: RunConfig, run: Run, started: float) -> "Model":
             raise
 
 
-def _lead(run: Run, seat: Seat | None, started: float) -> "Model":
-    from samewise.sitting import lead
-
+def _lead(run: Run, seat: Seat | None, started: float) -> Model:
     lead(run, seat, started)
     return load(run.model, run.read_config().options.device)
 
 
-def _follow(run: Run, seat: Seat) -> "Model":
-    from samewise.sitting import follow
-
+def _follow(run: Run, seat: Seat) -> Model:
     follow(run, seat)
     return load(run.model, run.read_config().options.device)
 

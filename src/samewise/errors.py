@@ -15,6 +15,4 @@ class Interrupted(KeyboardInterrupt):
 
 class PeerLost(SamewiseError):
     def __init__(self) -> None:
-        super().__init__(
-            "Another process of this run has ended or stopped answering; go on from the last save with `samewise resume`."
-        )
+        super().__init__("Another process of this run has ended or stopped answering; go on with `samewise resume`.")

@@ -1,7 +1,9 @@
 """The processes that train one run together. Alone, each of these does nothing."""
 
 from collections.abc import Callable
+from functools import partial
 
+import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
@@ -28,10 +30,15 @@ def largest(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def meet() -> None:
+    largest(torch.zeros(()))
+
+
 def copy_leader(*modules: nn.Module) -> None:
     """For whatever a process works out from draws of its own."""
-    for tensor in (tensor.data for module in modules for tensor in (*module.parameters(), *module.buffers())):
-        _exchange(lambda tensor=tensor: _copy(tensor))  # type: ignore[misc]
+    for module in modules:
+        for tensor in *module.parameters(), *module.buffers():
+            _exchange(partial(_copy, tensor.data))
 
 
 def _copy(tensor: Tensor) -> None:

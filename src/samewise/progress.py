@@ -4,14 +4,13 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import Self, TypeVar
+from typing import Self
 
 import rich.progress
 from rich.console import Console, RenderableType
 from rich.text import Text
 
 SECONDS_BETWEEN_LINES = 10
-T = TypeVar("T")
 
 
 def say(message: str) -> None:
@@ -61,7 +60,7 @@ class Progress:
             say(f"{self.title} {text}\n{self.footer}".rstrip())
 
 
-def track(items: Iterable[T], total: float, title: str) -> Iterator[T]:
+def track[T](items: Iterable[T], total: float, title: str) -> Iterator[T]:
     with Progress(title) as progress:
         for number, item in enumerate(items, 1):
             yield item

@@ -12,7 +12,7 @@ from samewise.errors import Interrupted, PeerLost, SamewiseError
 from samewise.flow.trainee import FlowTrainee
 from samewise.generator.trainee import GeneratorTrainee
 from samewise.progress import say
-from samewise.training.launch import Seat, helper_arguments, joined, with_helpers
+from samewise.training.launch import Seat, helper_arguments, join, with_helpers
 from samewise.training.loop import fit, is_finished
 from samewise.training.machine import require_devices
 from samewise.training.options import SMALLEST_BATCH, Kind
@@ -36,9 +36,8 @@ def lead(run: Run, given: Seat | None, started: float) -> None:
     options = run.read_config().options
     if is_finished(run):
         say(f"{run.folder} has already used its whole budget.")
-        with joined(given or Seat()):
-            return
-    if given:
+        join(given or Seat())
+    elif given:
         _train(run, given, started)
     else:
         require_devices(options.device, options.devices)
@@ -47,13 +46,13 @@ def lead(run: Run, given: Seat | None, started: float) -> None:
 
 
 def follow(run: Run, seat: Seat) -> None:
-    with joined(seat):  # by which time the leader has made its plan
-        if not is_finished(run):
-            config = run.read_config()
-            try:
-                fit(prepare(TRAINEES[config.kind], run, config, seat), run, config.options, time.monotonic())
-            except (MemoryError, torch.OutOfMemoryError):
-                raise SamewiseError(OUT_OF_MEMORY) from None
+    join(seat)  # by which time the leader has made its plan
+    if not is_finished(run):
+        config = run.read_config()
+        try:
+            fit(prepare(TRAINEES[config.kind], run, config, seat), run, config.options, time.monotonic())
+        except MemoryError, torch.OutOfMemoryError:
+            raise SamewiseError(OUT_OF_MEMORY) from None
 
 
 def _train(run: Run, seat: Seat, started: float) -> None:
@@ -62,10 +61,10 @@ def _train(run: Run, seat: Seat, started: float) -> None:
         config, trainee = run.read_config(), None
         try:
             trainee = prepare(TRAINEES[config.kind], run, config, seat)
-            with joined(seat):
-                fit(trainee, run, config.options, started)
+            join(seat)
+            fit(trainee, run, config.options, started)
             return
-        except (MemoryError, torch.OutOfMemoryError):
+        except MemoryError, torch.OutOfMemoryError:
             at_once = min(trainee.batch(0), config.options.micro_batch or sys.maxsize) if trainee else 0
         if seat.count > 1 or at_once <= SMALLEST_BATCH:
             raise SamewiseError(OUT_OF_MEMORY)
@@ -81,7 +80,7 @@ if __name__ == "__main__":
     folder, own = helper_arguments()
     try:
         follow(Run(folder), own)
-    except (Interrupted, PeerLost):  # the leader says so
+    except Interrupted, PeerLost:  # the leader says so
         pass
     except SamewiseError as error:
         sys.exit(f"Error in process {own.rank}: {error}")

@@ -1,10 +1,15 @@
 """Results on standard output. Names from users are always printed as plain text."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from samewise.data.images import Summary
+lazy from rich import box
+lazy from rich.cells import cell_len
+lazy from rich.console import Console
+lazy from rich.table import Column, Table
+
+lazy from samewise.data.images import Summary
+lazy from samewise.evaluation import table as scores
 
 TIMINGS = {
     "task": ("Task", ""),
@@ -24,11 +29,7 @@ def print_json(facts: dict[str, Any]) -> None:
     print(json.dumps(facts, indent=2))
 
 
-def print_summary(summary: "Summary") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
+def print_summary(summary: Summary) -> None:
     columns = Column("Domain", overflow="fold"), Column("Images", justify="right"), "Smallest", "Largest"
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for domain in summary.domains:
@@ -42,28 +43,17 @@ def print_summary(summary: "Summary") -> None:
 
 
 def print_scores(result: dict[str, Any]) -> None:
-    from rich import box
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    from samewise.evaluation import table
-
-    (first, *headings), *rows = table.rows(result)
+    (first, *headings), *rows = scores.rows(result)
     columns = Column(first), *(Column(heading, justify="right") for heading in headings)
     shown = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         shown.add_row(*row)
     # Wide enough for any row, since a narrow terminal would otherwise cut digits off.
     Console(markup=False, emoji=False, width=200 + max(cell_len(row[0]) for row in rows)).print(shown)
-    print("", *table.remarks(result), sep="\n")
+    print("", *scores.remarks(result), sep="\n")
 
 
 def print_timings(result: dict[str, Any]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
     machine = result["machine"]
     ceilings = ", ".join(f"{rate / 1e9:,.0f} in {precision}" for precision, rate in machine["ceilings"].items())
     print(f"{machine['name']}, PyTorch {machine['torch']}. Convolution ceiling in GFLOP/s: {ceilings}.\n")

@@ -39,7 +39,7 @@ class Simulation:
     seed: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")
-    def _has_a_span(self) -> "Simulation":
+    def _has_a_span(self) -> Simulation:
         if self.target_time <= self.condition_time:
             raise ValueError("give a target time after the condition time")
         if self.target_time > MOST_STEPS * self.time_step:

@@ -143,7 +143,7 @@ def _orientation(image: Image.Image) -> int:
     try:
         # PNG's own method would decode every pixel, in search of tags that follow them.
         return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, struct.error):
+    except SyntaxError, ValueError, struct.error:
         return 1  # viewers show a photo whose tags are damaged
 
 

@@ -106,7 +106,7 @@ class Job:
                 entries, opener = [_entry(self.source, self.source.name)], lambda _: self.source.open("rb")
             for stems, batch in _batches(self._read(self._plan(entries), opener)):
                 for output, results in zip(self.outputs, translate(batch), strict=True):
-                    written += map(write_image, (self.out / (stem + output) for stem in stems), results)
+                    written += map(write_image, (self.out / (stem + output) for stem in stems), results, strict=True)
         if not written:
             raise SamewiseError(f"No image in {self.source} could be translated; give files that open in a viewer.")
         if self.skipped:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, SupportsInt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,14 +64,14 @@ class ImageSet:
         bounds = zip(self.summary.domains, self.starts, self.starts[1:], strict=False)
         return {domain.name: range(start, end) for domain, start, end in bounds}
 
-    def read(self, rows: Iterable[int]) -> Iterator[Pixels]:
+    def read(self, rows: Iterable[SupportsInt]) -> Iterator[Pixels]:
         """One image after another. Unlike the memory map, this leaves none of them in the process's memory."""
         first = self.pixels[0]
         for row in rows:
             self._file.seek(int(row) * first.nbytes)
             yield np.frombuffer(self._file.read(first.nbytes), first.dtype).reshape(first.shape)
 
-    def take(self, rows: Iterable[int]) -> Pixels:
+    def take(self, rows: Iterable[SupportsInt]) -> Pixels:
         return np.stack(list(self.read(rows)))
 
     @cached_property

@@ -70,7 +70,7 @@ class Pairs:
             for number, (owner, row) in enumerate(group):
                 yield Path("target", stems[owner].name, f"{number:02d}"), self.targets.pixels[row]
 
-    def with_copies_merged(self) -> "Pairs":
+    def with_copies_merged(self) -> Pairs:
         """Conditions with the same pixels become one, which has all their targets."""
         if not self.conditions:
             return self
@@ -79,7 +79,7 @@ class Pairs:
         _, firsts, kinds = np.unique(digests, return_index=True, return_inverse=True)
         return replace(self, rows=np.unique(np.stack([firsts[kinds[self.rows[:, 0]]], self.rows[:, 1]], 1), axis=0))
 
-    def split(self) -> tuple["Pairs", "Pairs"]:
+    def split(self) -> tuple[Pairs, Pairs]:
         """For training and for validation. Copies of one image stay together, whatever their names."""
         images, column = (self.conditions, 0) if self.conditions else (self.targets, 1)
         codes = np.array([zlib.crc32(image.tobytes()) for image in images.read(range(len(images.names)))])

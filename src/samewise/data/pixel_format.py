@@ -27,7 +27,7 @@ class PixelFormat:
         """What 1 is in the set's own units."""
         return (self.high - self.low or 1) / 2
 
-    def is_like(self, other: "PixelFormat") -> bool:
+    def is_like(self, other: PixelFormat) -> bool:
         return (self.channels, self.dtype) == (other.channels, other.dtype)
 
     def normalise(self, pixels: NDArray[np.generic]) -> NDArray[np.float32]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -25,8 +26,8 @@ class Vgg:
     def __init__(self, weights: Weights, size: Size, device: str) -> None:
         self.input, self.device, self.network = within(size, LONGEST_INPUT), device, Vgg16(weights, device)
         # LPIPS's weight for each channel (Zhang et al., 2018), from its authors' package.
-        heads = torch.load(str(distribution("lpips").locate_file("lpips/weights/v0.1/vgg.pth")), device)
-        self.heads = [heads[f"lin{number}.model.1.weight"] for number in range(len(TAPS))]
+        heads = Weights(Path(str(distribution("lpips").locate_file("lpips/weights/v0.1/vgg.pth"))), "lpips").read()
+        self.heads = [heads[f"lin{number}.model.1.weight"].to(device) for number in range(len(TAPS))]
         self.protocol: dict[str, Any] = {
             "network": "VGG-16",
             **weights.describe(),

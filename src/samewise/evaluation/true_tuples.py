@@ -43,7 +43,7 @@ def _confirm(test: ImageSet, training: ImageSet, count: int, seed: int, scorer: 
         raise SamewiseError(f"The test images are {test.summary.format} and the training images {scale}.")
     true = samples.from_rows(test, {domain: own[:tuples] for domain, own in rows.items()}, tuples, scale, keep=True)
     # Numbered files have namesakes without being pairs, so the images themselves must show it.
-    by_name = np.argsort(next(iter(rows.values()))[: min(tuples, ROWS_TO_TEST)])
+    by_name = np.argsort(next(iter(rows.values()))[: min(tuples, ROWS_TO_TEST)]).tolist()
     first, *others = (scorer.features(true, domain, "test")[by_name] for domain in rows)
     if not all(are_related(first, other) for other in others):
         raise SamewiseError("Test images of one name seem unrelated.")

@@ -56,7 +56,7 @@ class Discriminator(nn.Module):
         self.trunk = nn.Sequential(
             DetailStem(channels, widths[0], detail_gain) if detail_gain else Conv(channels, widths[0], 1),
             ResidualDown(widths[0], widths[1], short=bool(detail_gain)),
-            *map(ResidualDown, widths[1:], widths[2:]),
+            *map(ResidualDown, widths[1:], widths[2:], strict=False),
         )
         self.last_conv = Conv(features + 1, features, 3)
         self.head = nn.Sequential(

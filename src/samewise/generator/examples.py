@@ -1,7 +1,7 @@
 """The real images that a generator learns from, in the frame that all domains share."""
 
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,10 +15,8 @@ from samewise.training.trainee import Step
 KNOWN_SHARE = 8  # one in this many autoencoded images is from a known tuple
 TUPLES_TO_FIT = 32
 
-Array = TypeVar("Array", np.ndarray, Tensor)
 
-
-class Lesson(NamedTuple, Generic[Array]):
+class Lesson[Array: (np.ndarray, Tensor)](NamedTuple):
     """The code of each input, decoded in the target's domain, should give that target."""
 
     inputs: Array

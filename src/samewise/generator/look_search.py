@@ -59,7 +59,7 @@ def _sample(examples: Examples, domain: int, rng: Generator) -> Sample:
 
     whole = described(crops)
     squares = whole.unfold(2, PATCH_SIDE, 1).unfold(3, PATCH_SIDE, 1).movedim(1, 3)
-    patches = squares[tuple(rng.integers(side, size=PATCHES) for side in squares.shape[:3])]
+    patches = squares[tuple(torch.from_numpy(rng.integers(side, size=PATCHES)) for side in squares.shape[:3])]
     known = examples.known_members(domain)
     top, left = np.subtract(summary.size, (height, width)) // 2
     middles = None if known is None else features(known[..., top : top + height, left : left + width]).movedim(0, -1)

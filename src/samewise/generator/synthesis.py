@@ -16,17 +16,17 @@ class Styles(NamedTuple):
     layers: list[Tensor]  # one per convolution and a last one; an image layer takes the one after its input's
     domains: Tensor
 
-    def mean(self) -> "Styles":
+    def mean(self) -> Styles:
         return self._replace(start=self.start.mean(0), layers=[style.mean(0) for style in self.layers])
 
-    def truncated(self, centre: "Styles", psi: float) -> "Styles":
+    def truncated(self, centre: Styles, psi: float) -> Styles:
         layers = [middle.lerp(style, psi) for middle, style in zip(centre.layers, self.layers, strict=True)]
         return self._replace(start=centre.start.lerp(self.start, psi), layers=layers)
 
-    def part(self, rows: slice) -> "Styles":
+    def part(self, rows: slice) -> Styles:
         return Styles(self.start[rows], [style[rows] for style in self.layers], self.domains[rows])
 
-    def mixed(self, other: "Styles", crossover: Tensor) -> "Styles":
+    def mixed(self, other: Styles, crossover: Tensor) -> Styles:
         """The layers from `crossover` on come from `other`."""
         both = enumerate(zip(self.layers, other.layers, strict=True))
         return self._replace(layers=[torch.where(number < crossover, *styles) for number, styles in both])

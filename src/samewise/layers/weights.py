@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +15,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from samewise.errors import SamewiseError
+from samewise.layers.old_weights import read_old_weights
 from samewise.progress import say
 
 HUB_FILE = "model.safetensors"
+DAMAGED = SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,10 @@ class Weights:
         try:
             if self.path.suffix == ".safetensors":
                 return load_file(self.path)
-            return dict(torch.load(self.path, "cpu", weights_only=True))
-        except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, ValueError):
+            if zipfile.is_zipfile(self.path):
+                return dict(torch.load(self.path, "cpu", weights_only=True))
+            return read_old_weights(self.path)
+        except (*DAMAGED, AttributeError, LookupError, OverflowError, TypeError, ValueError):
             raise SamewiseError(f"{self.path} is not a complete .safetensors or .pth file of weights.") from None
 
     def load_into(self, network: nn.Module, name: str) -> None:

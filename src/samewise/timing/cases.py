@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import save_file
+lazy import timm
+lazy from torchvision.models import vgg
 
 from samewise import api
 from samewise.evaluation.features import DESIGNS
@@ -84,9 +86,6 @@ def loading(data: str, size: int) -> Figures:
 
 def evaluation(data: str, count: int, weights: str, vgg_weights: str, device: Device) -> Figures:
     """Of a folder against itself. It leaves the weights, which are random: they cost the same, and need no download."""
-    import timm
-    from torchvision.models import vgg
-
     save_file(timm.create_model(DESIGNS["fast"].architecture).state_dict(), weights)
     save_file(vgg.make_layers(vgg.cfgs["D"]).state_dict(prefix="features."), vgg_weights)
     started = time.perf_counter()

@@ -1,16 +1,13 @@
 """The moving average of a network's weights, which is what a run delivers."""
 
 import copy
-from typing import Generic, TypeVar
 
 import torch
 from torch import nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-Network = TypeVar("Network", bound=nn.Module)
 
-
-class Average(nn.Module, Generic[Network]):
+class Average[Network: nn.Module](nn.Module):
     """The half-life is `share` of the images seen, up to `longest`, so early weights fade on any budget."""
 
     def __init__(self, live: Network, share: float, longest: float) -> None:

@@ -1,5 +1,6 @@
 """Starting and joining the processes of a run. Light to import, since a process must know at once if it leads."""
 
+import atexit
 import json
 import os
 import subprocess
@@ -12,8 +13,14 @@ from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+lazy import torch
+lazy import torch.distributed as dist
+lazy from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
+lazy from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+
 from samewise.errors import PeerLost
 from samewise.progress import say
+lazy from samewise import peers
 
 PATIENCE = timedelta(hours=2)  # for a process that lives, and may be decoding images; a dead one is noticed at once
 SECONDS_TO_NOTICE = 20
@@ -34,26 +41,23 @@ def given_seat() -> Seat | None:
     """That of a process which torchrun or SLURM's srun has started beside others."""
     if "TORCHELASTIC_RUN_ID" not in os.environ and os.environ.get("SLURM_STEP_NUM_TASKS", "1") == "1":
         return None
-    from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
-    from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
-
     job = TorchElasticEnvironment() if TorchElasticEnvironment.detect() else SLURMEnvironment(auto_requeue=False)
     host = f"[{job.main_address}]" if ":" in job.main_address else job.main_address
     return Seat(job.global_rank(), job.local_rank(), job.world_size(), f"tcp://{host}:{job.main_port}")
 
 
-@contextmanager
-def joined(seat: Seat) -> Iterator[None]:
-    """Waits until all have come."""
-    import torch
-    import torch.distributed as dist
+def join(seat: Seat) -> None:
+    """Waits until all have come. A launcher's processes stay joined, since they may train again."""
+    if seat.count > 1 and not dist.is_initialized():
+        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
+        dist.init_process_group(backend, seat.address, PATIENCE, seat.count, seat.rank)
+        atexit.register(_leave)
+    peers.meet()
 
-    with ExitStack() as stack:
-        if seat.count > 1:
-            backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
-            dist.init_process_group(backend, seat.address, PATIENCE, seat.count, seat.rank)
-            stack.callback(dist.destroy_process_group)
-        yield
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 @contextmanager
@@ -65,8 +69,6 @@ def with_helpers(module: str, folder: Path, count: int) -> Iterator[Seat]:
     if count == 1:
         yield Seat()
         return
-    import torch
-
     threads, over = torch.get_num_threads(), threading.Event()
     with ExitStack() as stack:
         seat = Seat(0, 0, count, f"file://{Path(stack.enter_context(TemporaryDirectory()), 'meeting').as_posix()}")
@@ -85,6 +87,7 @@ def with_helpers(module: str, folder: Path, count: int) -> Iterator[Seat]:
             stack.enter_context(helper)
             stack.callback(helper.kill)
             threading.Thread(target=_watch, args=(helper, over), daemon=True).start()
+        stack.callback(_leave)
         stack.callback(over.set)
         yield seat
 

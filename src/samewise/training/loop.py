@@ -8,8 +8,6 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import Any
 
-import torch
-
 from samewise import peers
 from samewise.errors import Interrupted, SamewiseError
 from samewise.progress import Progress, say
@@ -53,9 +51,11 @@ def fit(trainee: Trainee[Any], run: Run, options: Options, started: float) -> No
         if peers.rank():
             while position.progress < 1 and not stepper.stop:
                 stepper.step(signals)
+            if position.progress == 1:
+                trainee.finish()
         else:
             _lead(stepper, run, signals)
-        peers.largest(torch.zeros(()))  # no process leaves before the leader has saved
+        peers.meet()  # no process leaves before the leader has saved
     if stepper.stop and position.progress < 1:
         message = f"Stopped at {position.progress:.0%}; continue with `samewise resume {run.folder}`."
         raise Interrupted(message, stepper.stop)

@@ -3,15 +3,14 @@
 import ctypes
 import logging
 import platform
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import torch
+lazy from lightning_fabric import Fabric
+lazy from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 
 from samewise.errors import SamewiseError
 from samewise.training.options import Device, Precision
-
-if TYPE_CHECKING:
-    from lightning_fabric import Fabric
 
 # What a whole training step sustains, roughly. They only size the networks, and are fixed so that runs repeat.
 FLOPS_PER_CPU_THREAD = 2e11
@@ -44,10 +43,7 @@ def nominal_flops(device: Device) -> float:
     return FLOPS_PER_CPU_THREAD * min(torch.get_num_threads(), 8) ** 0.75 if device == "cpu" else FLOPS[device]
 
 
-def start_fabric(device: Device, precision: Precision, local_rank: int = 0) -> "Fabric":
-    from lightning_fabric import Fabric
-    from lightning_fabric.plugins.environments.lightning import LightningEnvironment
-
+def start_fabric(device: Device, precision: Precision, local_rank: int = 0) -> Fabric:
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     if device == "cuda":
         torch.backends.cudnn.benchmark = True

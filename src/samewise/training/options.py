@@ -2,14 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
 from samewise.errors import SamewiseError
 
-T = TypeVar("T")
 Kind = Literal["generator", "translator", "flow"]
 Device = Literal["cpu", "cuda", "mps"]
 Precision = Literal["bf16", "float32"]
@@ -58,7 +57,7 @@ def split_recipe(recipe: str) -> tuple[str, str]:
     )
 
 
-def check_options(kind: Kind, options: "Options") -> None:
+def check_options(kind: Kind, options: Options) -> None:
     """Raise a ValueError unless `options` go together, and with `kind`."""
     if kind != "translator" and (options.teacher or options.recipe == "stargan"):
         raise ValueError("a teacher and the stargan recipe are for translators, so train a translator")
@@ -73,7 +72,7 @@ def check_options(kind: Kind, options: "Options") -> None:
     {"generator": _check_generator, "translator": _check_translator, "flow": _check_flow}[kind](options)
 
 
-def _check_generator(options: "Options") -> None:
+def _check_generator(options: Options) -> None:
     method = split_recipe(options.recipe)[1]
     if options.style_dimension and method != "flow":
         raise ValueError("a fixed style dimension replaces the learnt mask, so give no method")
@@ -81,7 +80,7 @@ def _check_generator(options: "Options") -> None:
         raise ValueError(f"{method} has no mask, so give no sparsity")
 
 
-def _check_translator(options: "Options") -> None:
+def _check_translator(options: Options) -> None:
     if options.recipe not in TRANSLATOR_RECIPES:
         raise ValueError(f"a translator's recipe is one of {', '.join(TRANSLATOR_RECIPES)}")
     if options.recipe == "stargan" and options.teacher:
@@ -90,7 +89,7 @@ def _check_translator(options: "Options") -> None:
         raise ValueError("this run trains no teacher, so give no sparsity and no style dimension")
 
 
-def _check_flow(options: "Options") -> None:
+def _check_flow(options: Options) -> None:
     if options.recipe not in FLOW_RECIPES:
         raise ValueError(f"a flow's recipe is one of {', '.join(FLOW_RECIPES)}")
     if options.style_dimension:
@@ -129,7 +128,7 @@ class Options:
     vgg_weights: Path | None = None
 
     @model_validator(mode="after")
-    def _has_one_budget(self) -> "Options":
+    def _has_one_budget(self) -> Options:
         if self.minutes and self.images:
             raise ValueError("give a budget in minutes or in images, not both")
         return self
@@ -140,7 +139,7 @@ class Options:
         return 60 * (self.minutes or DEFAULT_MINUTES)
 
 
-def validated(schema: type[T], **values: Any) -> T:
+def validated[T](schema: type[T], **values: Any) -> T:
     """Build a pydantic dataclass from a user's values, or say in one sentence which is wrong."""
     try:
         return schema(**values)

@@ -78,8 +78,6 @@ class Replayer(Runner):
 
     def _record(self, work: Work, arguments: tuple[Any, ...]) -> Recording:
         graph, inputs = torch.cuda.CUDAGraph(), self._inputs(arguments)
-        if torch.__version__ < "2.14":  # which finds the generator by itself
-            graph.register_generator_state(self.rng)
         # Graphs can share memory, since nothing in it outlives a replay.
         pool = next((recording.graph.pool() for recording in self.recordings.values()), None)
         with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"):  # NCCL has threads of its own

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import nn
@@ -12,8 +12,6 @@ from torch.overrides import TorchFunctionMode
 
 from samewise.errors import SamewiseError
 from samewise.training.tensor_file import read_tensors, write_tensors
-
-N = TypeVar("N", bound=nn.Module)
 
 
 class _ShapesOnly(TorchFunctionMode):
@@ -28,7 +26,7 @@ class _ShapesOnly(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-class Trained(Generic[N]):
+class Trained[N: nn.Module]:
     """A description is a dataclass with at least `kind`, `config`, `domains` and `pixels`."""
 
     network_type: Callable[[Any, int, int], N]  # of the config, the number of domains and the number of channels
@@ -51,7 +49,7 @@ class Trained(Generic[N]):
             with torch.device("meta"), _ShapesOnly():  # so that the metadata alone cannot make this allocate
                 network = cls.network_type(description.config, len(description.domains), description.pixels.channels)
             network.load_state_dict(tensors, assign=True)
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             kind = cls.__name__.lower()
             raise SamewiseError(f"{path} is not a {kind}'s model file; give a run's model.safetensors.") from None
         return cls(network.to(device).requires_grad_(False), description)

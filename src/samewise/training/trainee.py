@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from lightning_fabric import Fabric
@@ -19,7 +19,6 @@ from samewise.training.run import Run
 from samewise.training.runner import Normal, Runner
 
 Scores = dict[str, dict[str, float]]  # by name, then by domain
-Data = TypeVar("Data", ImageSet, Pairs)
 
 
 def portion(batch: int, ways: int) -> int:
@@ -60,7 +59,7 @@ class Step:
         return images.draw(domains, self.rng).transpose(0, 3, 1, 2)
 
 
-class Trainee(nn.Module, ABC, Generic[Data]):
+class Trainee[Data: (ImageSet, Pairs)](nn.Module, ABC):
     """What a kind of model gives the loop. Its `state_dict` holds all that training carries from step to step."""
 
     is_replayable = True  # whether its steps keep to what a `Replayer` asks

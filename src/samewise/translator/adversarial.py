@@ -1,6 +1,6 @@
 """StarGAN v2's objective (the paper's equation 35), with the tuple loss. Latent and reference steps take turns."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,10 +23,10 @@ from samewise.translator.network import Network
 from samewise.translator.reader import Reader
 from samewise.translator.tuple_loss import TupleLoss
 
-Array = TypeVar("Array")  # NumPy's on the host, and a tensor on the device
 
+class Drawn[Array](NamedTuple):
+    """Of NumPy's arrays on the host, and of tensors on the device."""
 
-class Drawn(NamedTuple, Generic[Array]):
     real: Array
     sources: Array
     targets: Array

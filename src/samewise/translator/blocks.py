@@ -48,7 +48,7 @@ def _widened(kernels: Tensor) -> Tensor:
 
 
 def then_halved(layer: nn.Conv2d, x: Tensor) -> Tensor:
-    """A 3x3 convolution, then means of 2x2 pixels. On even sides, one strided convolution does both for 4/9 the work."""
+    """A 3x3 convolution, then means of 2x2 pixels. On even sides, one strided convolution does it in 4/9 the work."""
     if x.shape[2] % 2 or x.shape[3] % 2:
         return F.avg_pool2d(layer(x), 2, ceil_mode=True)
     return F.conv2d(x, _widened(layer.weight) / 4, layer.bias, stride=2, padding=1)

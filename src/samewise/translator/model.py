@@ -131,7 +131,7 @@ class Translator(Trained[Network]):
         translated = self.paint(small, style.expand(len(small), -1))
         if small is full:
             return to_pixels(translated, own)
-        results = map(at_full_size, full.split(1), small.split(1), translated.split(1))
+        results = map(at_full_size, full.split(1), small.split(1), translated.split(1), strict=True)
         return np.concatenate([to_full_pixels(image, own, first) for image, first in zip(results, batch, strict=True)])
 
     @torch.no_grad()
