@@ -5,12 +5,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import TINY, augment_strongly, small_paper
+import torch
+from conftest import TINY, small_paper
 from safetensors.torch import save_file
 
 import samewise
 from samewise import files, peers, sitting
 from samewise.generator import recipes
+from samewise.layers.adaptive import AdaptiveAugment
 from samewise.training.run import Run
 
 CASES = {
@@ -30,10 +32,14 @@ def main(out, **data):
     def fit_and_tell(trainee, run, *arguments):
         fit(trainee, run, *arguments)
         stem = out / f"{run.folder.name}-{peers.rank()}"
-        save_file({name: x.contiguous().clone() for name, x in trainee.state_dict().items()}, f"{stem}.safetensors")
+        shared = {name: x for name, x in trainee.state_dict().items() if not name.endswith("signs")}  # not yet pooled
+        save_file({name: x.contiguous().clone() for name, x in shared.items()}, f"{stem}.safetensors")
         stem.with_suffix(".json").write_text(json.dumps([str(p) for p in written if p.is_relative_to(run.folder)]))
 
-    augment_strongly(patch)
+    # Alone, the first would raise the strength of augmentation, and the second lower it.
+    observe, adjust = AdaptiveAugment.observe, AdaptiveAugment.adjust
+    patch.setattr(AdaptiveAugment, "observe", lambda self, _: observe(self, torch.tensor([1, 1 - peers.rank()])))
+    patch.setattr(AdaptiveAugment, "adjust", lambda self, _: adjust(self, 2000))
     patch.setattr(recipes, "paper", small_paper)
     patch.setattr(sitting, "fit", fit_and_tell)
     patch.setattr(files, "replacing", lambda path, **options: written.append(path) or replacing(path, **options))

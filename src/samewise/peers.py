@@ -9,14 +9,16 @@ from torch import Tensor, nn
 
 from samewise.errors import PeerLost
 
+are_joined = False  # a caller's own process group may be there for other ends
+
 
 def count() -> int:
-    return dist.get_world_size() if dist.is_initialized() else 1
+    return dist.get_world_size() if are_joined else 1
 
 
 def rank() -> int:
     """Process 0 leads: it alone keeps the time, prints and writes."""
-    return dist.get_rank() if dist.is_initialized() else 0
+    return dist.get_rank() if are_joined else 0
 
 
 def mean(tensor: Tensor) -> Tensor:

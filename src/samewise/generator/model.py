@@ -26,7 +26,6 @@ from samewise.training.options import STRICT, validated
 from samewise.training.trained import Trained
 
 PathLike = str | os.PathLike[str]
-PIXELS_PER_PASS = 2**15
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -131,7 +130,7 @@ class Generator(Trained[Network]):
 
         Each tuple has its own random stream, and every pass the same shape, so the count cannot change a bit.
         """
-        network, per_pass = self.network, self._per_pass
+        network, per_pass = self.network, self.images_per_pass(*self.size)
         domains = torch.tensor([self.domains.index(name) for name in only or self.domains], device=self.device)
         centres = [network.centre(domain) for domain in domains] if request.truncation != 1 else None
         for first in range(0, request.count, per_pass):
@@ -145,10 +144,6 @@ class Generator(Trained[Network]):
             pixels = self.description.pixels.restore(torch.stack(members, 1).cpu().numpy())
             yield from islice(pixels, request.count - first)
 
-    @property
-    def _per_pass(self) -> int:
-        return max(PIXELS_PER_PASS // (self.size[0] * self.size[1]), 1)
-
     def _translation(
         self, to: str | None, domain: str | None, refine: int | None
     ) -> Callable[[Pixels], Iterator[Pixels]]:
@@ -159,7 +154,7 @@ class Generator(Trained[Network]):
         @torch.no_grad()
         def translate(batch: Pixels) -> Iterator[Pixels]:
             own = format_for(batch, self.description.pixels)
-            passes = to_tensor(batch, own).split(self._per_pass)
+            passes = to_tensor(batch, own).split(self.images_per_pass(*self.size))
             found = [locate(self.network, some.to(self.device), sources, steps) for some in passes]
             for target in targets:
                 yield to_pixels(torch.cat([show(self.network, eps, target).cpu() for eps in found]), own)

@@ -52,10 +52,12 @@ def join(seat: Seat) -> None:
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
         dist.init_process_group(backend, seat.address, PATIENCE, seat.count, seat.rank)
         atexit.register(_leave)
+    peers.are_joined = seat.count > 1
     peers.meet()
 
 
 def _leave() -> None:
+    peers.are_joined = False
     if dist.is_initialized():
         dist.destroy_process_group()
 

@@ -41,6 +41,10 @@ class Trained[N: nn.Module]:
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
+    def images_per_pass(self, height: int, width: int) -> int:
+        """A CPU is quickest when features fit its cache, and a GPU when it has more to do."""
+        return max((2**15 if self.device.type == "cpu" else 2**18) // (height * width), 1)
+
     @classmethod
     def read(cls, path: Path, device: str) -> Self:
         tensors, fields = read_tensors(path)

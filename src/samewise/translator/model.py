@@ -26,7 +26,7 @@ from samewise.translator.network import Network
 from samewise.translator.scale import at_full_size, resize, working_size
 
 PathLike = str | os.PathLike[str]
-PIXELS_PER_PASS, PIXELS_PER_PART = 2**15, 2**20  # through the network at once, and held at its size at once
+PIXELS_PER_PART = 2**20  # held at the network's size at once
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -137,7 +137,7 @@ class Translator(Trained[Network]):
     @torch.no_grad()
     def paint(self, images: Tensor, styles: Tensor) -> Tensor:
         """Images near the training size, between -1 and 1, each in its own style. The result is on the CPU."""
-        per_pass = max(PIXELS_PER_PASS // (images.shape[2] * images.shape[3]), 1)
+        per_pass = self.images_per_pass(*images.shape[2:])
         passes = zip(images.split(per_pass), styles.split(per_pass), strict=True)
         return torch.cat([self.network.painter(some.to(self.device), own).clamp(-1, 1).cpu() for some, own in passes])
 
