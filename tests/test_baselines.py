@@ -62,9 +62,8 @@ def test_tgan_is_unconditional_in_both_networks_until_its_transition(squares, tm
 def test_cogan_shares_all_but_the_last_block_and_routes_each_image_to_its_own():
     network = Network(settings(recipe="plain+cogan").architecture, 3, 3)
     render(network, [1]).sum().backward()
-    unused = {
-        name.rsplit(".", 1)[0].removesuffix(".affine") for name, p in network.named_parameters() if p.grad is None
-    }
+    layers = {p: name.rsplit(".", 1)[0].removesuffix(".affine") for name, p in network.named_parameters()}
+    unused = set(layers.values()) - {layer for p, layer in layers.items() if p.grad.any()}
     assert unused == {f"synthesis.{layer}.{n}" for layer in ("convs.3", "convs.4", "to_images.4") for n in (0, 2)}
     for parameter in network.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)

@@ -37,9 +37,9 @@ def test_a_convolution_counts_two_operations_a_product_forward_and_twice_that_ba
     assert operations_in(lambda: F.conv2d(images, kernels).sum().backward()) == 3 * forward
 
 
-def test_opening_a_model_imports_neither_the_compiler_nor_the_trainers(request):
-    models = map(str, (request.path.parent / "stored").glob("*.safetensors"))
+def test_opening_a_model_imports_neither_the_compiler_nor_the_trainers(request, trained):
+    models = map(str, [trained, *(request.path.parent / "stored").glob("*.safetensors")])
     code = "import sys, samewise; list(map(samewise.load, sys.argv[1:])); print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code, *models], text=True).split()
     assert "samewise.flow.model" in imported
-    assert not {"torch._dynamo", "lightning_fabric"} & set(imported)
+    assert not {"torch._dynamo", "sympy", "lightning_fabric"} & set(imported)

@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import shutil
+from functools import partial
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -234,7 +235,9 @@ def test_lpips_is_its_authors(local, monkeypatch):
     network.load_state_dict(torch.load(local["vgg_weights"]))
     monkeypatch.setattr("torchvision.models.vgg16", lambda **_: network)
     images = 2 * torch.rand(4, 3, 64, 64) - 1
-    expected = lpips.LPIPS(net="vgg", verbose=False)(images[::2], images[1::2]).flatten()
+    with monkeypatch.context() as patch:  # the package's own weights are in a format that torch no longer vets
+        patch.setattr(torch, "load", partial(torch.load, weights_only=False))
+        expected = lpips.LPIPS(net="vgg", verbose=False)(images[::2], images[1::2]).flatten()
     perceived = Vgg(Weights(local["vgg_weights"], ""), (64, 64), "cpu").perceive([images])
     torch.testing.assert_close(perceived.lpips, expected.detach(), rtol=1e-3, atol=0)
     assert perceived.layouts.view(4, 512, 16).mean(2).abs().max() < 1e-2

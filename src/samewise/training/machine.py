@@ -49,16 +49,17 @@ def start_fabric(device: Device, precision: Precision, local_rank: int = 0) -> F
         torch.backends.cudnn.benchmark = True
         if local_rank:  # a scheduler may show each process its own GPU alone
             torch.cuda.set_device(local_rank % torch.cuda.device_count())
-    if device == "cpu" and platform.libc_ver()[0] == "glibc":
-        _keep_freed_memory()
+    keep_freed_memory(device)
     mode: Literal["bf16-mixed", "32-true"] = "bf16-mixed" if precision == "bf16" else "32-true"
     # Naming the environment stops Fabric from probing for a cluster, which starts MPI where it is installed.
     devices = [torch.cuda.current_device()] if device == "cuda" else 1
     return Fabric(accelerator=device, devices=devices, precision=mode, plugins=[LightningEnvironment()])
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and every step then pays to fault them in again."""
+def keep_freed_memory(device: str) -> None:
+    """glibc hands large blocks back to the system, and every pass then pays to fault them in again."""
+    if device != "cpu" or platform.libc_ver()[0] != "glibc":
+        return
     trim_threshold, most_mappings = -1, -4
     libc = ctypes.CDLL(None)
     libc.mallopt(trim_threshold, 2**30)

@@ -11,6 +11,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from samewise.errors import SamewiseError
+from samewise.training.machine import keep_freed_memory
 from samewise.training.tensor_file import read_tensors, write_tensors
 
 
@@ -21,6 +22,8 @@ class _ShapesOnly(TorchFunctionMode):
         name, kwargs = func.__name__, kwargs or {}
         if name in ("mul", "div", "roll") or (name.endswith("_") and not name.startswith("_")):
             return args[0] if args else kwargs["tensor"]
+        if name == "repeat" and len(args) == args[0].ndim + 2:  # copies along a new first side
+            return torch.empty([times * side for times, side in zip(args[1:], (1, *args[0].shape), strict=True)])
         if name in ("eye", "randn"):
             return torch.empty(*args * (2 if name == "eye" else 1))
         return func(*args, **kwargs)
@@ -43,11 +46,12 @@ class Trained[N: nn.Module]:
 
     def images_per_pass(self, height: int, width: int) -> int:
         """A CPU is quickest when features fit its cache, and a GPU when it has more to do."""
-        return max((2**15 if self.device.type == "cpu" else 2**18) // (height * width), 1)
+        return max((2**16 if self.device.type == "cpu" else 2**18) // (height * width), 1)
 
     @classmethod
     def read(cls, path: Path, device: str) -> Self:
         tensors, fields = read_tensors(path)
+        keep_freed_memory(device)
         try:
             description = cls.description_type(**fields)
             with torch.device("meta"), _ShapesOnly():  # so that the metadata alone cannot make this allocate
