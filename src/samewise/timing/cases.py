@@ -19,7 +19,7 @@ from samewise.generator.model import Generator
 from samewise.layers.adaptive import AdaptiveAugment
 from samewise.sitting import TRAINEES
 from samewise.timing.arithmetic import ceiling, operations_in, seconds_for
-from samewise.training.machine import choose_device, choose_precision, start_fabric
+from samewise.training.machine import choose_device, choose_precision, keep_freed_memory, start_fabric
 from samewise.training.options import Device, Kind, Options
 from samewise.training.run import Run, RunConfig
 from samewise.training.runner import Runner, runner_for
@@ -36,6 +36,7 @@ def machine(seconds: float, device: Device | None) -> Figures:
     device = choose_device(device)
     precision = choose_precision(device)
     start_fabric(device, precision)
+    keep_freed_memory(device, (64, 64))
     return {
         "device": device,
         "name": torch.cuda.get_device_name() if device == "cuda" else f"{torch.get_num_threads()} CPU thread(s)",

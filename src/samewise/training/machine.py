@@ -10,7 +10,7 @@ lazy from lightning_fabric import Fabric
 lazy from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 
 from samewise.errors import SamewiseError
-from samewise.training.options import Device, Precision
+from samewise.training.options import Device, Precision, Size
 
 # What a whole training step sustains, roughly. They only size the networks, and are fixed so that runs repeat.
 FLOPS_PER_CPU_THREAD = 2e11
@@ -49,18 +49,21 @@ def start_fabric(device: Device, precision: Precision, local_rank: int = 0) -> F
         torch.backends.cudnn.benchmark = True
         if local_rank:  # a scheduler may show each process its own GPU alone
             torch.cuda.set_device(local_rank % torch.cuda.device_count())
-    keep_freed_memory(device)
     mode: Literal["bf16-mixed", "32-true"] = "bf16-mixed" if precision == "bf16" else "32-true"
     # Naming the environment stops Fabric from probing for a cluster, which starts MPI where it is installed.
     devices = [torch.cuda.current_device()] if device == "cuda" else 1
     return Fabric(accelerator=device, devices=devices, precision=mode, plugins=[LightningEnvironment()])
 
 
-def keep_freed_memory(device: str) -> None:
-    """glibc hands large blocks back to the system, and every pass then pays to fault them in again."""
+def keep_freed_memory(device: str, size: Size) -> None:
+    """glibc hands large blocks back to the system, and every pass then pays to fault them in again.
+
+    Keeping even the largest costs about 70% more memory, so large images go without.
+    """
     if device != "cpu" or platform.libc_ver()[0] != "glibc":
         return
-    trim_threshold, most_mappings = -1, -4
+    trim_threshold, mmap_threshold, most_mappings = -1, -3, -4
     libc = ctypes.CDLL(None)
     libc.mallopt(trim_threshold, 2**30)
-    libc.mallopt(most_mappings, 0)
+    libc.mallopt(mmap_threshold, 2**25)
+    libc.mallopt(most_mappings, 0 if size[0] * size[1] <= 256**2 else 2**16)

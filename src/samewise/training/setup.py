@@ -11,7 +11,7 @@ from samewise.data.known_tuples import KnownTuples, load_known_tuples
 from samewise.errors import SamewiseError
 from samewise.progress import say
 from samewise.training.launch import Seat
-from samewise.training.machine import choose_device, choose_precision, start_fabric
+from samewise.training.machine import choose_device, choose_precision, keep_freed_memory, start_fabric
 from samewise.training.run import Plan, Run, RunConfig
 from samewise.training.trainee import Trainee
 
@@ -36,6 +36,7 @@ def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig, seat: Seat | 
             f"The images in {places} have changed since this run began; restore them or start a new run."
         )
     settings = plan.settings if plan else kind.choose_settings(summary.size, options, device)
+    keep_freed_memory(device, summary.size)
     fabric = start_fabric(device, precision, seat.local_rank)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(np.random.default_rng(options.seed).integers(2**63)))

@@ -51,7 +51,6 @@ class Trained[N: nn.Module]:
     @classmethod
     def read(cls, path: Path, device: str) -> Self:
         tensors, fields = read_tensors(path)
-        keep_freed_memory(device)
         try:
             description = cls.description_type(**fields)
             with torch.device("meta"), _ShapesOnly():  # so that the metadata alone cannot make this allocate
@@ -60,6 +59,7 @@ class Trained[N: nn.Module]:
         except ValueError, RuntimeError:
             kind = cls.__name__.lower()
             raise SamewiseError(f"{path} is not a {kind}'s model file; give a run's model.safetensors.") from None
+        keep_freed_memory(device, description.config.size)
         return cls(network.to(device).requires_grad_(False), description)
 
     def save(self, path: str | os.PathLike[str]) -> None:
