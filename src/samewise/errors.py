@@ -1,5 +1,7 @@
 """Failures that a user can act on. The command line prints them as one sentence, without a traceback."""
 
+from importlib.util import find_spec
+
 
 class SamewiseError(Exception):
     """The message names the cause and the fix."""
@@ -16,3 +18,9 @@ class Interrupted(KeyboardInterrupt):
 class PeerLost(SamewiseError):
     def __init__(self) -> None:
         super().__init__("Another process of this run has ended or stopped answering; go on with `samewise resume`.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        if not find_spec(module):
+            raise SamewiseError(f'{module} is not installed; run `pip install ".[{extra}]"` in the samewise folder.')

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from samewise.errors import SamewiseError
 
+type PathLike = str | os.PathLike[str]
+
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
@@ -42,3 +44,8 @@ def require_vacant(*paths: Path) -> None:
     for path in paths:
         if not is_vacant(path):
             raise SamewiseError(f"{path} already exists and would be overwritten; choose another output folder.")
+
+
+def require_outside(data: Path, out: Path) -> None:
+    if out.resolve().is_relative_to(data.resolve()):
+        raise SamewiseError(f"{out} is inside {data}, where its pictures would count as data; choose a folder outside.")

@@ -12,11 +12,12 @@ from samewise.errors import Interrupted, PeerLost, SamewiseError
 from samewise.flow.trainee import FlowTrainee
 from samewise.generator.trainee import GeneratorTrainee
 from samewise.progress import say
-from samewise.training.launch import Seat, helper_arguments, join, with_helpers
+from samewise.training.launch import helper_arguments, join, with_helpers
 from samewise.training.loop import fit, is_finished
 from samewise.training.machine import require_devices
 from samewise.training.options import SMALLEST_BATCH, Kind
 from samewise.training.run import Run
+from samewise.training.seat import Seat
 from samewise.training.setup import prepare
 from samewise.training.trainee import Trainee
 from samewise.translator.trainee import TranslatorTrainee

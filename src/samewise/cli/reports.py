@@ -1,15 +1,18 @@
 """Results on standard output. Names from users are always printed as plain text."""
 
 import json
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-lazy from rich import box
-lazy from rich.cells import cell_len
-lazy from rich.console import Console
-lazy from rich.table import Column, Table
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Column, Table
 
-lazy from samewise.data.images import Summary
-lazy from samewise.evaluation import table as scores
+from samewise.evaluation import table as scores
+
+if TYPE_CHECKING:
+    from samewise.data.images import Summary
 
 TIMINGS = {
     "task": ("Task", ""),
@@ -30,11 +33,8 @@ def print_json(facts: dict[str, Any]) -> None:
 
 
 def print_summary(summary: Summary) -> None:
-    columns = Column("Domain", overflow="fold"), Column("Images", justify="right"), "Smallest", "Largest"
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for domain in summary.domains:
-        table.add_row(domain.name, f"{domain.count:,}", _size(domain.smallest), _size(domain.largest))
-    Console(markup=False, emoji=False).print(table)
+    rows = [(own.name, f"{own.count:,}", _size(own.smallest), _size(own.largest)) for own in summary.domains]
+    _print_table(("Domain", "Images", "Smallest", "Largest"), *rows)
     print(f"\nThe model sees {_size(summary.size)} pixels (height x width), {summary.formats}.")
     if summary.held_out:
         print(f"{summary.held_out:,} validation and test images are left out of training.")
@@ -43,13 +43,7 @@ def print_summary(summary: Summary) -> None:
 
 
 def print_scores(result: dict[str, Any]) -> None:
-    (first, *headings), *rows = scores.rows(result)
-    columns = Column(first), *(Column(heading, justify="right") for heading in headings)
-    shown = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        shown.add_row(*row)
-    # Wide enough for any row, since a narrow terminal would otherwise cut digits off.
-    Console(markup=False, emoji=False, width=200 + max(cell_len(row[0]) for row in rows)).print(shown)
+    _print_table(*scores.rows(result))
     print("", *scores.remarks(result), sep="\n")
 
 
@@ -58,10 +52,11 @@ def print_timings(result: dict[str, Any]) -> None:
     ceilings = ", ".join(f"{rate / 1e9:,.0f} in {precision}" for precision, rate in machine["ceilings"].items())
     print(f"{machine['name']}, PyTorch {machine['torch']}. Convolution ceiling in GFLOP/s: {ceilings}.\n")
     columns = {key: shown for key, shown in TIMINGS.items() if any(key in row for row in result["rows"])}
-    table = Table(*(heading for heading, _ in columns.values()), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in result["rows"]:
-        table.add_row(*("" if row.get(key) is None else format(row[key], spec) for key, (_, spec) in columns.items()))
-    Console(width=200).print(table)
+    rows = [
+        ["" if row.get(key) is None else format(row[key], spec) for key, (_, spec) in columns.items()]
+        for row in result["rows"]
+    ]
+    _print_table([heading for heading, _ in columns.values()], *rows)
 
 
 def print_model(facts: dict[str, Any]) -> None:
@@ -84,6 +79,15 @@ def print_model(facts: dict[str, Any]) -> None:
         rows |= {f"  at {_size(level['shape'][1:])}": _level(level) for level in facts["levels"]}
     for label, value in rows.items():
         print(f"{label:<17}{value}")
+
+
+def _print_table(headings: Sequence[str], *rows: Sequence[str]) -> None:
+    columns = Column(headings[0]), *(Column(heading, justify="right") for heading in headings[1:])
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    # Wide enough for any row, since a narrow terminal would otherwise cut digits off.
+    Console(markup=False, emoji=False, width=200 + max(cell_len(row[0]) for row in rows)).print(table)
 
 
 def _level(level: dict[str, Any]) -> str:

@@ -6,8 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-lazy import timm
-lazy from torch_fidelity import FeatureExtractorInceptionV3
 
 from samewise.data.decode import Size
 from samewise.evaluation.options import FeatureName
@@ -73,6 +71,8 @@ class FeatureNetwork:
 
 
 def _from_timm(design: Design, weights: Weights) -> nn.Module:
+    import timm  # slow to import, like torch-fidelity, and only one is needed
+
     # DINOv2's positions are stored for 518 pixels, and interpolated to the input.
     extra: dict[str, Any] = {"dynamic_img_size": True} if design.architecture.startswith("vit") else {}
     network = timm.create_model(design.architecture, num_classes=0, **extra)
@@ -81,6 +81,8 @@ def _from_timm(design: Design, weights: Weights) -> nn.Module:
 
 
 def _fid_inception(weights: Weights) -> nn.Module:
+    from torch_fidelity import FeatureExtractorInceptionV3
+
     # torch-fidelity would unpickle the file, which can run code. It gets the tensors alone.
     torch.save(weights.read(), tensors := io.BytesIO())
     tensors.seek(0)

@@ -1,6 +1,5 @@
 """A trained flow: ensembles, likelihoods and edits in users' own units, and its file."""
 
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +17,7 @@ from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
 from samewise.data.write import GRID_TUPLES, write_grid, write_new, write_tuples
 from samewise.errors import SamewiseError
+from samewise.files import PathLike
 from samewise.flow import edits, ensembles, pictures
 from samewise.flow.baselines import Variational
 from samewise.flow.config import Architecture
@@ -28,7 +28,6 @@ from samewise.progress import say
 from samewise.training.options import STRICT, validated
 from samewise.training.trained import Trained
 
-PathLike = str | os.PathLike[str]
 Picture = PathLike | Pixels  # or a Pillow image
 MOST_STEPS = 32
 

@@ -1,6 +1,5 @@
 """A trained generator: sampling tuples, redrawing real images, describing itself, and its file."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -18,14 +17,13 @@ from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
 from samewise.data.write import GRID_TUPLES, write_grid, write_tuples
 from samewise.errors import SamewiseError
+from samewise.files import PathLike
 from samewise.generator.config import Architecture
 from samewise.generator.draws import Part, Request, draw
 from samewise.generator.network import Network
 from samewise.generator.projection import locate, show
 from samewise.training.options import STRICT, validated
 from samewise.training.trained import Trained
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -6,7 +6,6 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-lazy from torchvision.models.vgg import cfgs, make_layers
 
 from samewise.layers.weights import Weights
 
@@ -32,6 +31,8 @@ def find_vgg(local: Path | None) -> Weights:
 
 class Vgg16:
     def __init__(self, weights: Weights, device: str | torch.device, blocks: int = len(TAPS)) -> None:
+        from torchvision.models.vgg import cfgs, make_layers  # which imports torch's compiler
+
         network = nn.ModuleDict({"features": make_layers(cfgs["D"])})
         weights.load_into(network, "VGG-16")
         network.requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

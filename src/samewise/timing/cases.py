@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import save_file
-lazy import timm
-lazy from torchvision.models import vgg
 
-from samewise import api
+import samewise
 from samewise.evaluation.features import DESIGNS
 from samewise.generator.model import Generator
 from samewise.layers.adaptive import AdaptiveAugment
@@ -69,7 +67,7 @@ def training(kind: Kind, data: str, out: str, seconds: float, device: Device, **
 
 
 def inference(model: str, seconds: float, device: Device) -> Figures:
-    opened: Any = api.load(model, device)
+    opened: Any = samewise.load(model, device)
     count = max(PIXELS_TO_DRAW // opened.size[0] ** 2, 1)
     if isinstance(opened, Generator):
         work, count = partial(opened.sample, count), count * len(opened.domains)
@@ -81,16 +79,19 @@ def inference(model: str, seconds: float, device: Device) -> Figures:
 
 def loading(data: str, size: int) -> Figures:
     started = time.perf_counter()
-    images = sum(domain.count for domain in api.check(data, size).domains)
+    images = sum(domain.count for domain in samewise.check(data, size).domains)
     return {"images": images, "seconds": time.perf_counter() - started}
 
 
 def evaluation(data: str, count: int, weights: str, vgg_weights: str, device: Device) -> Figures:
     """Of a folder against itself. It leaves the weights, which are random: they cost the same, and need no download."""
+    import timm
+    from torchvision.models import vgg
+
     save_file(timm.create_model(DESIGNS["fast"].architecture).state_dict(), weights)
     save_file(vgg.make_layers(vgg.cfgs["D"]).state_dict(prefix="features."), vgg_weights)
     started = time.perf_counter()
-    api.evaluate(data, data, count=count, weights=weights, vgg_weights=vgg_weights, device=device)
+    samewise.evaluate(data, data, count=count, weights=weights, vgg_weights=vgg_weights, device=device)
     return {"seconds": time.perf_counter() - started}
 
 

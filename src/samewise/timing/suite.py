@@ -17,6 +17,7 @@ from PIL import Image
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from samewise.data.pairs import SIDES
 from samewise.errors import SamewiseError
 from samewise.progress import say
 from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, STRICT, Device, Options, validated
@@ -25,7 +26,7 @@ from samewise.training.run import RunConfig
 Task = Literal["generator", "translator", "flow", "data", "evaluation"]
 Row = dict[str, Any]
 FEW, MANY, SCORED = 32, 1000, 64  # files a folder: to train on and translate, to load, and to evaluate
-DOMAINS, SIDES = ("a", "b", "c"), ("condition", "target")
+DOMAINS = "a", "b", "c"
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -1,4 +1,4 @@
-"""Starting and joining the processes of a run. Light to import, since a process must know at once if it leads."""
+"""Starting and joining the processes of a run."""
 
 import atexit
 import json
@@ -8,42 +8,22 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-lazy import torch
-lazy import torch.distributed as dist
-lazy from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
-lazy from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+import torch
+import torch.distributed as dist
 
+from samewise import peers
 from samewise.errors import PeerLost
 from samewise.progress import say
-lazy from samewise import peers
+from samewise.training.seat import Seat
 
 PATIENCE = timedelta(hours=2)  # for a process that lives, and may be decoding images; a dead one is noticed at once
 SECONDS_TO_NOTICE = 20
 LOOPBACKS = {"linux": "lo", "darwin": "lo0"}
-
-
-@dataclass(frozen=True)
-class Seat:
-    """A process's place in a job."""
-
-    rank: int = 0
-    local_rank: int = 0  # on its own machine
-    count: int = 1
-    address: str = ""  # where they meet
-
-
-def given_seat() -> Seat | None:
-    """That of a process which torchrun or SLURM's srun has started beside others."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ and os.environ.get("SLURM_STEP_NUM_TASKS", "1") == "1":
-        return None
-    job = TorchElasticEnvironment() if TorchElasticEnvironment.detect() else SLURMEnvironment(auto_requeue=False)
-    host = f"[{job.main_address}]" if ":" in job.main_address else job.main_address
-    return Seat(job.global_rank(), job.local_rank(), job.world_size(), f"tcp://{host}:{job.main_port}")
 
 
 def join(seat: Seat) -> None:

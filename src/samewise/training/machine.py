@@ -3,14 +3,15 @@
 import ctypes
 import logging
 import platform
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import torch
-lazy from lightning_fabric import Fabric
-lazy from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 
 from samewise.errors import SamewiseError
 from samewise.training.options import Device, Precision, Size
+
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
 
 # What a whole training step sustains, roughly. They only size the networks, and are fixed so that runs repeat.
 FLOPS_PER_CPU_THREAD = 2e11
@@ -44,6 +45,10 @@ def nominal_flops(device: Device) -> float:
 
 
 def start_fabric(device: Device, precision: Precision, local_rank: int = 0) -> Fabric:
+    # Here, since opening a model needs none of it.
+    from lightning_fabric import Fabric
+    from lightning_fabric.plugins.environments.lightning import LightningEnvironment
+
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     if device == "cuda":
         torch.backends.cudnn.benchmark = True

@@ -10,9 +10,9 @@ from samewise.data.images import Summary
 from samewise.data.known_tuples import KnownTuples, load_known_tuples
 from samewise.errors import SamewiseError
 from samewise.progress import say
-from samewise.training.launch import Seat
 from samewise.training.machine import choose_device, choose_precision, keep_freed_memory, start_fabric
 from samewise.training.run import Plan, Run, RunConfig
+from samewise.training.seat import Seat
 from samewise.training.trainee import Trainee
 
 SKIPS_TO_NAME = 5

@@ -1,6 +1,5 @@
 """A trained translator: translating images, describing itself, and its file."""
 
-import os
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path
@@ -18,6 +17,7 @@ from samewise.data.folders import Job, read_image
 from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
 from samewise.errors import SamewiseError
+from samewise.files import PathLike
 from samewise.progress import say
 from samewise.training.options import STRICT, Seed, validated
 from samewise.training.trained import Trained
@@ -25,7 +25,6 @@ from samewise.translator.config import Architecture
 from samewise.translator.network import Network
 from samewise.translator.scale import at_full_size, resize, working_size
 
-PathLike = str | os.PathLike[str]
 PIXELS_PER_PART = 2**20  # held at the network's size at once
 
 

@@ -1,0 +1,55 @@
+"""Scoring a model, and a run's report."""
+
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from samewise import files
+from samewise.api.models import Model, load
+from samewise.errors import SamewiseError
+from samewise.evaluation.evaluate import evaluate as score
+from samewise.evaluation.options import EvaluationOptions
+from samewise.files import PathLike
+from samewise.training.locations import hub_id
+from samewise.training.options import validated
+from samewise.training.run import Run
+
+
+def evaluate(model: PathLike | Model, data: PathLike, **options: Any) -> dict[str, Any]:
+    """Score a model, or a folder or zip of images with a folder per domain, against the real images in `data`.
+
+    The options are `features`, `count`, `seed`, `weights`, `vgg_weights`, `device` and, for a flow, `temperature`.
+    The result is fit for JSON.
+    """
+    request = validated(EvaluationOptions, **options)
+    subject = Path(model) if isinstance(model, str | os.PathLike) else model
+    for path in subject, Path(data):
+        if isinstance(path, Path) and not path.exists() and not (path is subject and hub_id(path)):
+            raise SamewiseError(f"{path} does not exist; give a model or a folder of images, then the real data.")
+    if isinstance(subject, Path) and _is_model(subject):
+        subject = load(subject, request.device)
+    return score(subject, Path(data), request).result
+
+
+def report(run: PathLike, out: PathLike | None = None, data: PathLike | None = None, **options: Any) -> Path:
+    """Write a run's tuples, scores and curves as one HTML page: the new file `out`, or the run's own report.html.
+
+    `data` is by default what the run trained on. The options are those of `evaluate`.
+    """
+    from samewise.evaluation.report import render  # its charts take a second to import
+
+    request, folder = validated(EvaluationOptions, **options), Run(Path(run))
+    folder.require_started()
+    if out and Path(out).exists():
+        raise SamewiseError(f"{out} already exists and would be overwritten; give the name of a new file.")
+    real = Path(data) if data else folder.read_config().data
+    if not real.exists():
+        raise SamewiseError(f"{real} does not exist; give the real images as --data.")
+    model, page = load(run, request.device), Path(out) if out else folder.report
+    files.write(page, render(folder, model, score(model, real, request)).encode(errors="replace"))
+    return page
+
+
+def _is_model(path: Path) -> bool:
+    return Run(path).model.exists() or Run(path).lock.exists() if path.is_dir() else not zipfile.is_zipfile(path)

@@ -1,0 +1,41 @@
+"""From what a user calls a model to its file: a run folder, the file itself, or an id on the Hugging Face hub."""
+
+import re
+from pathlib import Path
+
+from samewise.errors import SamewiseError
+from samewise.files import PathLike
+from samewise.progress import say
+from samewise.training.run import Run
+
+HUB_ID = re.compile(r"(?P<scheme>hf:/+)?(?P<id>(?P<owner>\w[\w-]*)/\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
+
+
+def hub_id(model: PathLike) -> re.Match[str] | None:
+    """A slip in a path under a folder that exists is not sent to the hub, where a stranger could own that name."""
+    match = HUB_ID.fullmatch(Path(model).as_posix())
+    if match and (match["scheme"] or not (Path(match["owner"]).exists() or match["id"].endswith(".safetensors"))):
+        return match
+    return None
+
+
+def model_file(model: PathLike) -> Path:
+    if match := hub_id(model):
+        return _download(match["id"], match["revision"])
+    path = Run(Path(model)).model if Path(model).is_dir() else Path(model)
+    if not path.is_file():
+        raise SamewiseError(f"{path} does not exist; give a model file, a run folder that has saved one, or a hub id.")
+    return path
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    say(f"Fetching {name} from the Hugging Face hub")
+    try:
+        return Path(hf_hub_download(name, Run(Path()).model.name, revision=revision))
+    except Exception as error:  # the HTTP clients share no other base
+        raise SamewiseError(
+            f"{name} does not exist here, and the hub gave no model of that name ({type(error).__name__}); "
+            "check the path, or the id and the connection."
+        ) from None
