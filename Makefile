@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[demo,dev]"
+	$(BIN)/python -m pip install --editable ".[dev]"
 	touch $@
 
 demo: install

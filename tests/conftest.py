@@ -2,6 +2,7 @@ import json
 import os
 from dataclasses import replace
 
+import huggingface_hub.constants
 import numpy as np
 import pytest
 import timm
@@ -12,14 +13,18 @@ from safetensors.torch import save_file
 from torchvision.models import vgg
 
 import samewise
+from samewise.cli import main
 from samewise.data.write import write_image
 from samewise.generator import recipes
+from samewise.generator.trainee import GeneratorTrainee
 from samewise.layers.adaptive import AdaptiveAugment
 from samewise.layers.edges import edge_map
 from samewise.training.tensor_file import read_tensors
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+huggingface_hub.constants.HF_HUB_OFFLINE = True  # no test reaches the network
 
 # The networks here are tiny, and one thread keeps runs in this process and in others comparable bit for bit.
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
@@ -73,6 +78,15 @@ def augment_strongly(patch):
 
 def edge_mismatch(first, second):
     return 1 - (edge_map(first) * edge_map(second)).sum(1)
+
+
+def cli(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def before_each_step(patch, action):
+    step = GeneratorTrainee.step
+    patch.setattr(GeneratorTrainee, "step", lambda self, now: action(now) or step(self, now))
 
 
 def log_of(run):
@@ -158,3 +172,10 @@ def labelled_flow(squares, tmp_path_factory, private_cache):
     run = tmp_path_factory.mktemp("labelled")
     samewise.train("flow", squares, run, images=64, **TINY)
     return run
+
+
+@pytest.fixture(scope="session")
+def three_colours(tmp_path_factory):
+    """Beside `squares`, it has one domain more, in another place in the order."""
+    colours = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0)}
+    return write_squares(tmp_path_factory.mktemp("three"), colours, count=100)

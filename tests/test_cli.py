@@ -3,40 +3,34 @@ import subprocess
 import sys
 
 import pytest
-from conftest import write_squares
+from conftest import cli, write_squares
 from PIL import Image
-
-from samewise.cli import main
-
-
-def run(*arguments):
-    main([str(argument) for argument in arguments])
 
 
 def test_train_sample_inspect(squares, tmp_path, capsys):
-    run("train", "generator", squares, "--out", tmp_path / "run", "--images", 64, "--size", "16x24", "--width", 4)
+    cli("train", "generator", squares, "--out", tmp_path / "run", "--images", 64, "--size", "16x24", "--width", 4)
     printed = capsys.readouterr()
     assert printed.out == f"{tmp_path / 'run'}\n"
     assert all(choice in printed.err for choice in ("green (200)", "16x24", "8-bit RGB", "width 4", "batch"))
 
-    run("sample", tmp_path / "run", "--count", 2, "--out", tmp_path / "out", "--seed", 3)
+    cli("sample", tmp_path / "run", "--count", 2, "--out", tmp_path / "out", "--seed", 3)
     written = sorted(str(path.relative_to(tmp_path / "out")) for path in (tmp_path / "out").rglob("*.*"))
     assert written == ["green/000000.png", "green/000001.png", "grid.png", "red/000000.png", "red/000001.png"]
     assert Image.open(tmp_path / "out/red/000001.png").size == (24, 16)
 
     capsys.readouterr()
-    run("inspect", tmp_path / "run/model.safetensors", "--json")
+    cli("inspect", tmp_path / "run/model.safetensors", "--json")
     assert json.loads(capsys.readouterr().out)["domains"] == ["green", "red"]
-    run("inspect", tmp_path / "run")
+    cli("inspect", tmp_path / "run")
     assert "17 needed, 2 present: not met" in capsys.readouterr().out
 
 
 def test_check_prints_names_as_text(tmp_path, capsys):
     write_squares(tmp_path, {"[bold]:cat:": (255, 0, 0), "b": (0, 255, 0)}, count=2)
     (tmp_path / "b/[red]empty.png").touch()
-    run("check", tmp_path)
+    cli("check", tmp_path)
     assert all(map(capsys.readouterr().out.__contains__, ["[bold]:cat:", "16x16", "b/[red]empty.png: empty file"]))
-    run("check", tmp_path, "--json", "--size", 32)
+    cli("check", tmp_path, "--json", "--size", 32)
     report = json.loads(capsys.readouterr().out)
     assert (report["size"], report["domains"][1]["count"], list(report["skipped"])) == (
         [32, 32],
@@ -64,6 +58,14 @@ def test_check_prints_names_as_text(tmp_path, capsys):
         ("report .", "not a run folder"),
         ("dataset celeba5 --out out", "--source"),
         ("dataset celeba --out out --source .", "--attributes"),
+        ("train generator data", "--out"),
+        ("train --out run", "a kind of model"),
+        ("train --config missing.toml", "missing.toml is not a file"),
+        ("train generator data --out run --start-from missing", "missing does not exist"),
+        ("export missing", "--onnx"),
+        ("export missing --hub", "--out"),
+        ("video missing --out walk.gif --seconds 0", "seconds"),
+        ("studio missing", "missing does not exist"),
         ("resume .", "not a run folder"),
         ("sample . --out out", "model.safetensors does not exist"),
         ("dataset mnist7 --out out --source .", "no train-images"),
@@ -72,7 +74,7 @@ def test_check_prints_names_as_text(tmp_path, capsys):
 def test_a_mistake_gets_one_line_and_leaves_nothing_behind(arguments, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SystemExit) as stop:
-        run(*arguments.split())
+        cli(*arguments.split())
     assert cause in stop.value.code
     assert "\n" not in stop.value.code
     assert not list(tmp_path.iterdir())
@@ -86,7 +88,7 @@ def test_help_does_not_import_torch():
 
 
 def test_the_demo_ends_with_a_grid(tmp_path, capsys):
-    run("demo", "--minutes", 0.05, "--out", tmp_path)
+    cli("demo", "--minutes", 0.05, "--out", tmp_path)
     assert capsys.readouterr().out == f"{tmp_path / 'grid.png'}\n"
     assert Image.open(tmp_path / "grid.png").width > 7 * 64
     assert len(list(tmp_path.glob("digits/train/*/*.png"))) == 4900

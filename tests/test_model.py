@@ -1,5 +1,4 @@
-import json
-import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +7,11 @@ import tifffile
 import torch
 from conftest import TINY
 from PIL import Image
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 
 import samewise
 from samewise import SamewiseError
 from samewise.generator import recipes
+from samewise.generator.draws import Request, draw
 from samewise.generator.model import Description, Generator
 from samewise.generator.network import Network
 
@@ -115,30 +113,15 @@ def test_deep_grey_rectangles_keep_their_shape_depth_and_range(tmp_path, dtype, 
     assert len(np.unique(written)) > 256
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda fields: fields.update(format_version=2), "newer samewise"),
-        (lambda fields: fields.update(domains=["../up", "red"]), "not a generator's model"),
-        (lambda fields: fields["config"].update(width=1024, max_width=1024), "not a generator's model"),
-    ],
-)
-def test_altered_metadata_is_refused(trained, tmp_path, change, message):
-    with safe_open(trained / "model.safetensors", "pt") as file:
-        fields = json.loads(file.metadata()["samewise"])
-    change(fields)
-    save_file(load_file(trained / "model.safetensors"), tmp_path / "altered", {"samewise": json.dumps(fields)})
-    with pytest.raises(SamewiseError, match=message):
-        samewise.load(tmp_path / "altered")
-
-
-def test_other_files_are_refused(trained, tmp_path):
-    (tmp_path / "cut").write_bytes((trained / "model.safetensors").read_bytes()[:-100])
-    (tmp_path / "pickle").write_bytes(pickle.dumps({"weights": [1.0]}))
-    save_file({"weight": torch.zeros(1)}, tmp_path / "foreign")
-    for path in *tmp_path.iterdir(), trained / "state.safetensors":
-        with pytest.raises(SamewiseError, match=path.name):
-            samewise.load(path)
+def test_a_shift_moves_the_open_latents_alone(model):
+    model.network.latent.gates.zero_()[[1, 4]] = 1
+    request = Request(3, 0, 1)
+    moved = draw(model.network, replace(request, shift=(2, -1)), np.arange(3))[0]
+    difference = moved - draw(model.network, request, np.arange(3))[0]
+    torch.testing.assert_close(difference[:, [1, 4]], torch.tensor([[2.0, -1]] * 3))
+    assert difference.count_nonzero() == 6
+    with pytest.raises(SamewiseError, match="2 style latent"):
+        model.sample(shift=[1])
 
 
 def test_a_stored_model_of_format_1_draws_what_it_drew():

@@ -7,24 +7,18 @@ import time
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, assert_same_run, augment_strongly, log_of, small_paper, write_squares
+from conftest import TINY, assert_same_run, augment_strongly, before_each_step, log_of, small_paper, write_squares
 from PIL import Image
 
 import samewise
 from samewise import SamewiseError
 from samewise.generator import recipes
 from samewise.generator.adversarial import Adversarial
-from samewise.generator.trainee import GeneratorTrainee
 from samewise.training import budget, loop
 from samewise.training.optimiser import Adam
 from samewise.training.options import Options
 from samewise.training.run import Run
 from samewise.training.tensor_file import read_tensors
-
-
-def before_each_step(patch, action):
-    step = GeneratorTrainee.step
-    patch.setattr(GeneratorTrainee, "step", lambda self, now: action(now) or step(self, now))
 
 
 def test_it_learns_aligned_varied_tuples_without_pairs(generator):
@@ -52,7 +46,14 @@ def test_running_scores_are_logged_and_shown_and_leave_training_as_it_is(
 
 def test_a_run_folder_holds_everything(trained):
     names = {path.name for path in trained.iterdir() if not path.name.startswith(".")}
-    assert names == {"config.json", "log.jsonl", "model.safetensors", "previews", "state.safetensors"}
+    assert names == {
+        "best.safetensors",
+        "config.json",
+        "log.jsonl",
+        "model.safetensors",
+        "previews",
+        "state.safetensors",
+    }
     assert log_of(trained)[-1]["progress"] == 1
     assert log_of(trained)[-1]["images"] == 320
     assert json.loads((trained / "config.json").read_text())["plan"]["size"] == [16, 16]
@@ -194,7 +195,7 @@ def test_minutes_cover_start_ups_and_all_sittings_and_schedules_still_run_from_0
     monkeypatch.setattr(budget.time, "monotonic", lambda: now)
     for stop_at in 0.5, 1:
         started, now = now, now + 10
-        sitting = budget.Budget(Options(minutes=1), position, started)
+        sitting = budget.Budget(Options(minutes=1), position, budget.Leg(), started)
         while position.progress < stop_at:
             seen.append(position.progress)
             now += 0.25

@@ -10,9 +10,23 @@ if TYPE_CHECKING:
     from samewise.api.models import load
     from samewise.api.runs import demo, resume, train
     from samewise.api.scores import evaluate, report
+    from samewise.api.sharing import export, video
     from samewise.timing.suite import benchmark
 
-__all__ = ["SamewiseError", "benchmark", "check", "dataset", "demo", "evaluate", "load", "report", "resume", "train"]
+__all__ = [
+    "SamewiseError",
+    "benchmark",
+    "check",
+    "dataset",
+    "demo",
+    "evaluate",
+    "export",
+    "load",
+    "report",
+    "resume",
+    "train",
+    "video",
+]
 
 # Each is imported when it is first used, since torch takes seconds.
 _HOMES = {
@@ -20,6 +34,7 @@ _HOMES = {
     "api.models": ("load",),
     "api.runs": ("demo", "resume", "train"),
     "api.scores": ("evaluate", "report"),
+    "api.sharing": ("export", "video"),
     "timing.suite": ("benchmark",),
 }
 

@@ -7,6 +7,10 @@ class SamewiseError(Exception):
     """The message names the cause and the fix."""
 
 
+class Unwritable(SamewiseError):
+    """The disk is full, or the place is read-only."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped training, after its state was saved."""
 

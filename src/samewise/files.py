@@ -1,14 +1,29 @@
 """Writing files so that a crash never leaves half of one, and nothing of the user's is replaced."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from samewise.errors import SamewiseError
+from samewise.errors import SamewiseError, Unwritable
 
 type PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's own error names no file when a disk fills up."""
+    try:
+        yield
+    except OSError as error:
+        fix = (
+            "free some space"
+            if error.errno in (errno.ENOSPC, errno.EDQUOT)
+            else "make it writable or use another place"
+        )
+        raise Unwritable(f"{path} could not be written ({error.strerror or error}); {fix}.") from None
 
 
 @contextmanager
@@ -17,17 +32,18 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
     A `durable` file reaches the disk before the rename, so it also survives a power cut.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     digest = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]  # the name itself may be as long as names can be
     temporary = path.with_name(f".{digest}.partial")
-    try:
-        yield temporary
-        if durable:
-            with temporary.open("rb+") as file:
-                os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            if durable:
+                with temporary.open("rb+") as file:
+                    os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 def write(path: Path, content: bytes, *, durable: bool = True) -> None:
@@ -44,6 +60,11 @@ def require_vacant(*paths: Path) -> None:
     for path in paths:
         if not is_vacant(path):
             raise SamewiseError(f"{path} already exists and would be overwritten; choose another output folder.")
+
+
+def require_absent(path: Path) -> None:
+    if os.path.lexists(path):
+        raise SamewiseError(f"{path} already exists and would be overwritten; give the name of a new file.")
 
 
 def require_outside(data: Path, out: Path) -> None:

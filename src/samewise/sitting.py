@@ -13,10 +13,11 @@ from samewise.flow.trainee import FlowTrainee
 from samewise.generator.trainee import GeneratorTrainee
 from samewise.progress import say
 from samewise.training.launch import helper_arguments, join, with_helpers
-from samewise.training.loop import fit, is_finished
+from samewise.training.loop import fit
 from samewise.training.machine import require_devices
 from samewise.training.options import SMALLEST_BATCH, Kind
 from samewise.training.run import Run
+from samewise.training.saves import is_finished
 from samewise.training.seat import Seat
 from samewise.training.setup import prepare
 from samewise.training.trainee import Trainee
@@ -36,7 +37,7 @@ OUT_OF_MEMORY = (
 def lead(run: Run, given: Seat | None, started: float) -> None:
     options = run.read_config().options
     if is_finished(run):
-        say(f"{run.folder} has already used its whole budget.")
+        say(f"{run.folder} has already used its whole budget; give --minutes or --images to extend it.")
         join(given or Seat())
     elif given:
         _train(run, given, started)
@@ -51,7 +52,7 @@ def follow(run: Run, seat: Seat) -> None:
     if not is_finished(run):
         config = run.read_config()
         try:
-            fit(prepare(TRAINEES[config.kind], run, config, seat), run, config.options, time.monotonic())
+            fit(prepare(TRAINEES[config.kind], run, config, seat), run, config, time.monotonic())
         except MemoryError, torch.OutOfMemoryError:
             raise SamewiseError(OUT_OF_MEMORY) from None
 
@@ -63,7 +64,7 @@ def _train(run: Run, seat: Seat, started: float) -> None:
         try:
             trainee = prepare(TRAINEES[config.kind], run, config, seat)
             join(seat)
-            fit(trainee, run, config.options, started)
+            fit(trainee, run, config, started)
             return
         except MemoryError, torch.OutOfMemoryError:
             at_once = min(trainee.batch(0), config.options.micro_batch or sys.maxsize) if trainee else 0

@@ -13,7 +13,8 @@ from samewise.data.write import write_image
 from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.progress import track
-from samewise.training.options import Device, Options, validated
+from samewise.schema import validated
+from samewise.training.options import Device, Options
 
 
 def check(data: PathLike, size: int | str | tuple[int, int] | None = None, dump: PathLike | None = None) -> Summary:

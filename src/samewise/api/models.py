@@ -2,7 +2,6 @@
 
 from typing import Literal, overload
 
-from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.flow.model import Flow
 from samewise.generator.model import Generator
@@ -26,8 +25,6 @@ def load(model: PathLike, device: Device | None = None) -> Model: ...
 def load(model: PathLike, device: Device | None = None, *, kind: Kind | None = None) -> Model:
     """Open a run folder, a model file or a hub id. With `kind`, a model of another kind is refused."""
     path = model_file(model)
-    found = read_description(path).get("kind")
-    if kind and found and found != kind:
-        raise SamewiseError(f"{model} is a {found}, and this needs a {kind}; make one with `samewise train {kind}`.")
+    found = kind or read_description(path).get("kind")
     own = Translator if found == "translator" else Flow if found == "flow" else Generator
     return own.read(path, choose_device(device))

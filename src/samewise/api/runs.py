@@ -1,7 +1,6 @@
 """Starting and resuming runs. Torch is imported only once the request is checked, on disk and being timed."""
 
 import itertools
-import os
 import re
 import time
 from contextlib import suppress
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal, cast, overload
 from samewise import files
 from samewise.errors import SamewiseError
 from samewise.files import PathLike
-from samewise.training.locations import model_file
-from samewise.training.options import Kind, Options, validated
+from samewise.schema import validated
+from samewise.training.options import Allowance, Kind, Options
+from samewise.training.request import compose
 from samewise.training.run import Run, RunConfig
 from samewise.training.seat import Seat, given_seat
 
@@ -30,35 +30,54 @@ def train(kind: Literal["generator"], data: PathLike, out: PathLike, **options: 
 def train(kind: Literal["translator"], data: PathLike, out: PathLike, **options: Any) -> Translator: ...
 @overload
 def train(kind: Literal["flow"], data: PathLike, out: PathLike, **options: Any) -> Flow: ...
-def train(kind: Kind, data: PathLike, out: PathLike, **options: Any) -> Model:
+@overload
+def train(*, config: PathLike, **options: Any) -> Model: ...
+def train(kind: Kind | None = None, data: PathLike | None = None, out: PathLike | None = None, **options: Any) -> Model:
     """Train on `data`, a folder or zip with a folder per domain or of pairs, into the new run folder `out`.
 
     The options are `minutes` or `images`, `size`, `seed`, `recipe`, `width`, `batch`, `micro_batch`, `device`,
-    `devices`, `precision`, `sparsity` and `style_dimension`; for a generator, `pairs`; for a translator, `teacher`;
-    and for a flow, `symmetry` and `vgg_weights`.
+    `devices`, `precision`, `sparsity`, `style_dimension`, `start_from` and `tensorboard`; for a generator, `pairs`;
+    for a translator, `teacher`; and for a flow, `symmetry` and `vgg_weights`. `settings` is a dictionary of changes to
+    the recipe. `config` is a file that gives whatever is left out, such as an earlier run's config.json.
     """
-    started = time.monotonic()
-    if isinstance(teacher := options.get("teacher"), str | os.PathLike):
-        own = Run(Path(teacher)).teacher  # a translator's run has one to lend
-        options["teacher"] = (own if own.is_file() else model_file(teacher)).resolve()
-    for name in "pairs", "vgg_weights":
-        if isinstance(path := options.get(name), str | os.PathLike):
-            options[name] = Path(path).resolve()
-    config = validated(RunConfig, kind=kind, data=Path(data).resolve(), options=validated(Options, **options))
-    return _start(config, Run(Path(out)), started)
+    started, file = time.monotonic(), options.pop("config", None)
+    return _start(*compose({"kind": kind, "data": data, "out": out, **options}, file), started)
 
 
-def resume(run: PathLike, devices: int | None = None, micro_batch: int | None = None) -> Model:
-    """Go on with a stopped run, to the end of its budget. `devices` and `micro_batch` replace the run's own."""
-    started, stopped = time.monotonic(), Run(Path(run))
+def resume(
+    run: PathLike,
+    devices: int | None = None,
+    micro_batch: int | None = None,
+    *,
+    minutes: float | None = None,
+    images: int | None = None,
+) -> Model:
+    """Go on with a stopped run to the end of its budget, or with a finished one for further `minutes` or `images`.
+
+    `devices` and `micro_batch` replace the run's own.
+    """
+    started, stopped, more = time.monotonic(), Run(Path(run)), validated(Allowance, minutes=minutes, images=images)
     stopped.require_started()
     if (seat := given_seat()) and seat.rank:
         return _sit(stopped, seat, started)
     with stopped.held():
         config, given = stopped.read_config(), {"devices": devices, "micro_batch": micro_batch}
-        if changes := {name: value for name, value in given.items() if value is not None}:
-            stopped.write_config(replace(config, options=validated(Options, **asdict(config.options) | changes)))
-        return _sit(stopped, seat, started)
+        changes = {name: value for name, value in given.items() if value is not None}
+        changed = replace(config, options=validated(Options, **asdict(config.options) | changes))
+        if minutes or images:
+            from samewise.training.saves import is_finished, saved_leg
+
+            if not is_finished(stopped):
+                raise SamewiseError(f"{run} has not finished, so it cannot be extended; resume it with no new budget.")
+            changed = replace(changed, extensions=(*config.extensions, more))
+        if changed != config:
+            stopped.write_config(changed)
+        try:
+            return _sit(stopped, seat, started)
+        except SamewiseError:
+            if (minutes or images) and saved_leg(stopped).number < len(changed.extensions):
+                stopped.write_config(config)  # refused before a step was saved: the run is finished, as it was
+            raise
 
 
 def demo(minutes: float = 5, out: PathLike | None = None) -> Path:
@@ -77,7 +96,7 @@ def demo(minutes: float = 5, out: PathLike | None = None) -> Path:
 def _start(config: RunConfig, run: Run, started: float) -> Model:
     if (seat := given_seat()) and seat.rank:
         return _sit(run, seat, started)
-    for path in config.data, run.folder, config.options.pairs, config.options.teacher, config.options.vgg_weights:
+    for path in config.data, run.folder, *asdict(config.options).values():
         if re.search("[\ud800-\udfff]", str(path)):  # neither JSON nor safetensors takes such a path
             raise SamewiseError(f"The path {path} is not valid Unicode; rename it.")
     for images in filter(None, (config.data, config.options.pairs)):
@@ -86,12 +105,13 @@ def _start(config: RunConfig, run: Run, started: float) -> Model:
     existed = run.folder.exists()
     with run.held():
         run.require_new()  # again, now that no other trainer can be starting here
-        run.write_config(config)
         try:
+            run.write_config(config)
             return _sit(run, seat, started)
         except SamewiseError, OSError:
-            if run.read_config().plan is None:  # refused before training: leave the name free for the next try
-                run.config.unlink()
+            if not run.config.exists() or not run.read_config().has_begun:
+                # Refused before training: leave the name free for the next try.
+                run.config.unlink(missing_ok=True)
                 with suppress(OSError):
                     run.lock.unlink()
                     if not existed:

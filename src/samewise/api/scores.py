@@ -11,8 +11,8 @@ from samewise.errors import SamewiseError
 from samewise.evaluation.evaluate import evaluate as score
 from samewise.evaluation.options import EvaluationOptions
 from samewise.files import PathLike
+from samewise.schema import validated
 from samewise.training.locations import hub_id
-from samewise.training.options import validated
 from samewise.training.run import Run
 
 
@@ -41,8 +41,8 @@ def report(run: PathLike, out: PathLike | None = None, data: PathLike | None = N
 
     request, folder = validated(EvaluationOptions, **options), Run(Path(run))
     folder.require_started()
-    if out and Path(out).exists():
-        raise SamewiseError(f"{out} already exists and would be overwritten; give the name of a new file.")
+    if out:
+        files.require_absent(Path(out))
     real = Path(data) if data else folder.read_config().data
     if not real.exists():
         raise SamewiseError(f"{real} does not exist; give the real images as --data.")

@@ -5,8 +5,11 @@ import sys
 
 import tyro
 
-from samewise.cli import commands, flow_commands
+from samewise.cli import data_commands, flow_commands, model_commands, run_commands, score_commands
 from samewise.errors import Interrupted, SamewiseError
+
+# A command is a function. Its signature gives the options, and its docstring the help.
+GROUPS = run_commands, data_commands, model_commands, score_commands, flow_commands
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -14,7 +17,7 @@ def main(arguments: list[str] | None = None) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in (*commands.ALL, *flow_commands.ALL)},
+            {command.__name__: command for group in GROUPS for command in group.ALL},
             prog="samewise",
             description="Learn what stays the same across image domains.",
             args=arguments,

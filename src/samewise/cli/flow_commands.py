@@ -4,15 +4,14 @@ from pathlib import Path
 from typing import Literal
 
 import samewise
+from samewise.training.options import Device
 
 
-def likelihood(
-    model: Path, target: Path, /, condition: str, device: Literal["cpu", "cuda", "mps"] | None = None
-) -> None:
+def likelihood(model: Path, target: Path, /, condition: str, device: Device | None = None) -> None:
     """Print the exact log-likelihood of a target given a condition, in nats.
 
     Args:
-        model: A flow's run folder or .safetensors file.
+        model: A flow's run folder, .safetensors file or hub id.
         target: An image. The likelihood is a density over its own units.
         condition: An image file, or a label.
         device: By default a GPU if there is one.
@@ -30,12 +29,12 @@ def redraw(
     count: int = 8,
     seed: int = 0,
     temperature: float = 1.0,
-    device: Literal["cpu", "cuda", "mps"] | None = None,
+    device: Device | None = None,
 ) -> None:
     """Draw one part of an image afresh and keep the other, as OUT/00.png and so on.
 
     Args:
-        model: A flow's run folder or .safetensors file.
+        model: A flow's run folder, .safetensors file or hub id.
         target: An image like those that the flow draws.
         part: The part that depends on the condition, or the rest.
         out: A new folder.
@@ -56,12 +55,12 @@ def swap(
     condition: str,
     to: str,
     out: Path,
-    device: Literal["cpu", "cuda", "mps"] | None = None,
+    device: Device | None = None,
 ) -> None:
     """Show an image as it would be under another condition, as OUT/swapped.png.
 
     Args:
-        model: A flow's run folder or .safetensors file.
+        model: A flow's run folder, .safetensors file or hub id.
         target: An image like those that the flow draws.
         condition: Its own condition: an image file, or a label.
         to: The other condition.
@@ -79,12 +78,12 @@ def interpolate(
     /,
     out: Path,
     steps: int = 7,
-    device: Literal["cpu", "cuda", "mps"] | None = None,
+    device: Device | None = None,
 ) -> None:
     """Move between two images on a grid, OUT/grid.png: the specific part down it, and the invariant part across.
 
     Args:
-        model: A flow's run folder or .safetensors file.
+        model: A flow's run folder, .safetensors file or hub id.
         first: The image at the top left.
         second: The image at the bottom right.
         out: A new folder, which also gets each image as <row>-<column>.png.

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
@@ -31,7 +31,10 @@ DECODER_VERSION = 3  # raise it when a file would decode to other pixels
 
 def cache_root() -> Path:
     root = Path(os.environ.get("SAMEWISE_CACHE") or platformdirs.user_cache_path("samewise"))
-    root.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):
+        root.mkdir(parents=True, exist_ok=True)
+    if not os.access(root, os.W_OK):
+        raise SamewiseError(f"The cache {root} is not writable; set SAMEWISE_CACHE to a folder that is.")
     return root
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from samewise.data.decode import SUFFIXES
 from samewise.data.source import Entry
@@ -19,6 +19,7 @@ SPLIT = re.compile(
 )
 PAIR = re.compile(r"(?P<A>[^\W\d]+)2(?P<B>[^\W\d]+)")  # CycleGAN's monet2photo
 TRAIN, HELD_OUT = "/train", "/held-out"  # no folder can have these names
+MOST_DOMAINS = 20_000
 Folders = tuple[str, ...]  # those that hold a file, outermost first
 
 
@@ -40,7 +41,7 @@ def _usable(domains: tuple[str, ...]) -> tuple[str, ...]:
     return domains
 
 
-DomainNames = Annotated[tuple[str, ...], AfterValidator(_usable)]
+DomainNames = Annotated[tuple[str, ...], Field(max_length=MOST_DOMAINS), AfterValidator(_usable)]
 
 
 def has_image_suffix(name: str, *, arrays: bool = False) -> bool:
@@ -93,6 +94,8 @@ def find_layout(entries: list[Entry], origin: Path, *, single: bool = False, arr
     if len(domains) < (1 if single else 2):
         found = f"only one domain ({next(iter(domains))})" if domains else "images but no domain folders"
         raise SamewiseError(f"{origin} has {found}; give a folder with two or more subfolders, one per domain.")
+    if len(domains) > MOST_DOMAINS:
+        raise SamewiseError(f"{origin} has {len(domains):,} domains; the limit is {MOST_DOMAINS:,}, so merge some.")
     for name in domains:
         if not is_safe_name(name):
             raise SamewiseError(f"{name!r} in {origin} cannot name a domain; rename that folder.")

@@ -11,6 +11,8 @@ from samewise.errors import SamewiseError
 
 LITTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
 LITTER |= {"$recycle.bin", "system volume information", "lost+found"}  # at the root of a drive
+ALWAYS_UNPACKED, MOST_EXPANSION = 2**32, 100
+METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -38,6 +40,7 @@ class Source:
         except UnicodeDecodeError:
             raise SamewiseError(f"The names in {path} are not UTF-8; unzip it and give the folder.") from None
         members = self.archive.infolist() if self.archive else []
+        _require_readable(path, members)
         # Some Windows tools write backslashes, and some others start every name with "./".
         self.members = {
             "/".join(part for part in PureWindowsPath(member.filename).parts if part != "\\"): member
@@ -64,6 +67,19 @@ class Source:
 
     def open(self, entry: Entry) -> IO[bytes]:
         return self.archive.open(self.members[entry.name]) if self.archive else (self.path / entry.name).open("rb")
+
+
+def _require_readable(path: Path, members: list[zipfile.ZipInfo]) -> None:
+    unpacked = sum(member.file_size for member in members)
+    if unpacked > max(ALWAYS_UNPACKED, MOST_EXPANSION * path.stat().st_size):
+        raise SamewiseError(
+            f"{path} would unpack to {unpacked / 2**30:,.1f} GiB, past the limit of {ALWAYS_UNPACKED // 2**30} GiB or "
+            f"{MOST_EXPANSION} times its own size; if you trust it, unzip it and give the folder."
+        )
+    if any(member.flag_bits & 1 for member in members):
+        raise SamewiseError(f"{path} needs a password; unzip it and give the folder.")
+    if any(member.compress_type not in METHODS for member in members):
+        raise SamewiseError(f"{path} is compressed by a method that Python lacks; unzip it and give the folder.")
 
 
 def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[Entry]:

@@ -49,8 +49,17 @@ def write_tuples(folder: Path, tuples: Iterable[Pixels], count: int, own: PixelF
 
 
 def write_grid(stem: Path, tuples: Pixels, pixel_format: PixelFormat, headings: Sequence[str]) -> Path:
+    return write_image(stem, draw_grid(tuples, pixel_format, headings))
+
+
+def as_shown(images: Pixels, own: PixelFormat) -> Pixels:
+    """In 8-bit RGB, for a screen."""
+    return eight_bit(3).restore(own.normalise(images)).repeat(3 // images.shape[-1], -1)
+
+
+def draw_grid(tuples: Pixels, pixel_format: PixelFormat, headings: Sequence[str]) -> Pixels:
     """An 8-bit overview of (tuple, domain, height, width, channel): a tuple per row, a domain per column."""
-    rows, columns, height, width, channels = tuples.shape
+    rows, columns, height, width, _ = tuples.shape
     scale = min(max(CELL_SIDES[0] // max(height, width), 1), CELL_SIDES[1] / max(height, width))
     cell = round(width * scale), round(height * scale)
     method = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.LANCZOS
@@ -61,11 +70,10 @@ def write_grid(stem: Path, tuples: Pixels, pixel_format: PixelFormat, headings: 
     for number, column in np.ndindex(rows, columns):
         block, row = divmod(number, block_rows)
         left = block * block_width + GAP + column * (cell[0] + GAP)
-        shown = eight_bit(pixel_format.channels).restore(pixel_format.normalise(tuples[number, column]))
-        image = Image.fromarray(shown.repeat(3 // channels, 2)).resize(cell, method)
+        image = Image.fromarray(as_shown(tuples[number, column], pixel_format)).resize(cell, method)
         grid.paste(image, (left, HEADING + row * (cell[1] + GAP)))
         if row == 0:
             label = Image.new("RGB", (cell[0], HEADING), "white")
             ImageDraw.Draw(label).text((1, 1), headings[column], "black", font_size=11)
             grid.paste(label, (left, 0))
-    return write_image(stem, np.asarray(grid))
+    return np.asarray(grid)

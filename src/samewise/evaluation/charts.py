@@ -1,7 +1,8 @@
-"""The report's charts, as SVG. They hold no names from users: the page says which colour is which domain."""
+"""Charts, as SVG. They hold no names from users: the page says which colour is which domain."""
 
 import io
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,19 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 from torch import Tensor
 
+from samewise.training.budget import Position
+
 Log = list[dict[str, Any]]
 LINE = "#33475b"
+LEADING = {
+    "score": "Realism, variety and alignment in one figure, by which the best model is kept.",
+    "realism": "Likeness of small patches to the real images': 0 is a flat image, 1 is the same.",
+    "alignment": "Edges shared with the rest of the tuple: 0 is chance, 1 is all.",
+    "variety": "Pixel spread over the real images': 1 is right, 0 is collapse.",
+    "style_dimension": "Latents that the mask leaves open to the domain.",
+    "specific_dimension": "Latents that the mask leaves open to the condition.",
+    "validation": "The best loss so far on held-out pairs.",
+}
 
 
 def palette(count: int) -> list[str]:
@@ -20,7 +32,12 @@ def palette(count: int) -> list[str]:
     return [colors.to_hex(shade) for shade in shades]
 
 
-def curve(log: Log, key: str, domain_colours: dict[str, str]) -> bytes:
+def curves(log: Log, domain_colours: dict[str, str]) -> dict[str, bytes]:
+    keys = dict.fromkeys(key for record in log for key in record if key not in (*asdict(Position()), "skipped"))
+    return {key: _curve(log, key, domain_colours) for key in keys if not key.endswith("_gradient")}
+
+
+def _curve(log: Log, key: str, domain_colours: dict[str, str]) -> bytes:
     """One value of the log against the images seen, with a line per domain where it has one for each."""
     figure, records = Figure((3.6, 2.3), layout="constrained"), [record for record in log if key in record]
     axes, images = figure.subplots(), [record["images"] for record in records]

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field, FilePath
 from pydantic.dataclasses import dataclass
 
-from samewise.training.options import STRICT, Device, Seed, Temperature
+from samewise.schema import STRICT
+from samewise.training.options import Device, Seed, Temperature
 
 FeatureName = Literal["fast", "fid", "inception", "dinov2"]
 FEWEST_IMAGES = 8  # a side, for three neighbours and an error bar

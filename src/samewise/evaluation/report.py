@@ -1,7 +1,6 @@
 """A run as one HTML page that needs no other file and no network."""
 
 import base64
-from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
 
@@ -10,30 +9,21 @@ import jinja2
 
 from samewise.data.decode import Pixels
 from samewise.data.pixel_format import eight_bit
+from samewise.data.write import as_shown
 from samewise.evaluation import charts, table
 from samewise.evaluation.evaluate import Evaluation
 from samewise.flow.model import Flow
 from samewise.flow.pictures import HEADINGS
 from samewise.generator.model import Generator
-from samewise.training.budget import Position
 from samewise.training.run import Run
 from samewise.translator.model import Translator
-
-LEADING_CURVES = {
-    "alignment": "Edges shared with the rest of the tuple: 0 is chance, 1 is all.",
-    "variety": "Pixel spread over the real images': 1 is right, 0 is collapse.",
-    "style_dimension": "Latents that the mask leaves open to the domain.",
-    "specific_dimension": "Latents that the mask leaves open to the condition.",
-    "validation": "The best loss so far on held-out pairs.",
-}
 
 
 def render(run: Run, model: Generator | Translator | Flow, evaluation: Evaluation) -> str:
     log, config, points = run.read_log(), run.read_config(), evaluation.findings.points
     names = list(points) if isinstance(model, Flow) else model.domains
     colours = dict(zip(names, charts.palette(len(names)), strict=True))
-    keys = dict.fromkeys(key for record in log for key in record if key not in (*asdict(Position()), "skipped"))
-    curves = {key: charts.curve(log, key, colours) for key in keys if not key.endswith("_gradient")}
+    curves = charts.curves(log, colours)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["embedded"] = lambda content, kind: (
         f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
@@ -47,7 +37,7 @@ def render(run: Run, model: Generator | Translator | Flow, evaluation: Evaluatio
         tuples=_tuples(model, evaluation.findings.examples),
         table=table.rows(evaluation.result),
         remarks=table.remarks(evaluation.result),
-        leading={key: (curves.pop(key), caption) for key, caption in LEADING_CURVES.items() if key in curves},
+        leading={key: (curves.pop(key), caption) for key, caption in charts.LEADING.items() if key in curves},
         curves=curves,
         embeddings=charts.embeddings(list(points.values()), [colours[domain] for domain in points]),
     )
@@ -62,7 +52,4 @@ def _tuples(model: Generator | Translator | Flow, examples: Pixels | None) -> li
         assert examples is not None
         names, scale = (HEADINGS, eight_bit(3)) if isinstance(model, Flow) else (("Input", *model.domains), scale)
         rows = list(zip(names, examples[:count].swapaxes(0, 1), strict=True))
-    return [
-        (name, [imagecodecs.png_encode(eight_bit(scale.channels).restore(scale.normalise(image))) for image in images])
-        for name, images in rows
-    ]
+    return [(name, [imagecodecs.png_encode(as_shown(image, scale)) for image in images]) for name, images in rows]

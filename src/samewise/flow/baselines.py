@@ -45,7 +45,7 @@ class Site(nn.Module):
         """What to add to the features, and the KL divergence. Without the target's features, `seen`, it samples."""
         x, noise = pooled(x) if self.is_global else x, noise.unflatten(1, self.shape)
         mean, log_deviation = self._gaussian(self.prior(x)) if self.prior else (0 * noise, 0 * noise)
-        divergence = noise.new_zeros(len(noise))
+        divergence = noise.new_zeros(noise.shape[0])
         if seen is not None:
             both = torch.cat([x, pooled(seen) if self.is_global else seen], 1)
             offset, log_ratio = self._gaussian(self.posterior(both))  # relative to the prior
@@ -60,6 +60,8 @@ class Site(nn.Module):
 
 
 class Variational(nn.Module):
+    by_domain = ("pictures",)
+
     def __init__(self, config: Architecture, labels: int, channels: int) -> None:
         super().__init__()
         widths, periodic, given = config.unet_widths, config.periodic, config.condition_channels or 1
@@ -93,7 +95,7 @@ class Variational(nn.Module):
         if targets is not None:
             seen = self.recogniser([F.pixel_unshuffle(torch.cat([prepared, self.standardise_target(targets)], 1), 2)])
         noises = dict(zip(self.sites, noise.split(self.noise_sizes, 1), strict=True))
-        x, tile, divergence = None, None, noise.new_zeros(len(noise))
+        x, tile, divergence = None, None, noise.new_zeros(noise.shape[0])
         for level in reversed(range(len(skips))):
             x = self.ascent.rise(level, x, skips[level])
             if str(level) in self.sites:

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from samewise.schema import STRICT, Part, Positive, Ramp, Share, Weight
 from samewise.training.muon import MuonSettings
-from samewise.training.options import STRICT, Size, Symmetry
+from samewise.training.options import Batch, Size, Symmetry
 
 Width = Annotated[int, Field(ge=1, le=2048)]
 Method = Literal["funs", "cvae", "punet", "vunet"]
@@ -32,6 +33,12 @@ class Architecture:
     levels: Annotated[tuple[LevelShape, ...], Field(min_length=2, max_length=8)]
     condition_channels: Literal[0, 1, 3] = 0  # 0 for labels
 
+    def __post_init__(self) -> None:
+        if any(side % 2 ** len(self.levels) for side in self.size):
+            raise ValueError(f"the sides cannot be halved {len(self.levels)} times, once for each level")
+        if self.levels[-1].kept or not all(level.kept for level in self.levels[:-1]):
+            raise ValueError("kept must be 0 at the last level, and only there")
+
     @property
     def unet_widths(self) -> list[int]:
         return [level.unet_width for level in self.levels]
@@ -44,22 +51,26 @@ class Architecture:
 class Weights:
     """Of the losses beside the likelihood, all in nats per image."""
 
-    recons: float
-    squeeze: float
-    entropy: float
-    ramp: tuple[float, float]  # the last two rise from zero between these shares of the budget
+    recons: Weight
+    squeeze: Weight
+    entropy: Weight
+    ramp: Ramp  # the last two rise from zero between these shares of the budget
 
 
 @dataclass(frozen=True, config=STRICT)
 class Settings:
     architecture: Architecture
     symmetry: Symmetry
-    batch: int
-    rate: float
+    batch: Batch
+    rate: Positive
     muon: MuonSettings
     unet_muon: MuonSettings  # for the prior's U-Net and the decoder
-    ramp_share: float  # of the budget, over which the rate rises from zero
-    decay_share: float  # and over which it falls to zero
+    ramp_share: Part  # of the budget, over which the rate rises from zero
+    decay_share: Share  # and over which it falls to zero
     weights: Weights
-    average_share: float  # half-life of the averaged weights, as a share of the images seen
-    average_longest: float  # and its limit in images
+    average_share: Positive  # half-life of the averaged weights, as a share of the images seen
+    average_longest: Positive  # and its limit in images
+
+    def __post_init__(self) -> None:
+        if self.ramp_share + self.decay_share > 1:
+            raise ValueError("ramp_share and decay_share add up to more than 1")

@@ -21,6 +21,7 @@ class Decoder(nn.Module):
     def __init__(self, config: Architecture, labels: int, channels: Sequence[int], widths: Sequence[int]) -> None:
         super().__init__()
         self.descent = Descent(channels, widths, config.periodic)
+        self.by_domain = ("head",) if labels else ()
         self.ascent = None if labels else Ascent(widths, config.periodic)
         self.head = zeroed(
             nn.Conv2d(widths[-1], labels, POOLED_SIDE)

@@ -2,25 +2,24 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field
 from pydantic.dataclasses import dataclass
 from torch import Tensor
 
 from samewise.data.decode import Pixels, Size
 from samewise.flow.baselines import Variational
 from samewise.flow.network import Funs
-from samewise.training.options import STRICT, Seed, Temperature
+from samewise.schema import STRICT, Count
+from samewise.training.options import Seed, Temperature
 
 PIXELS_PER_PASS = 2**18
 
 
 @dataclass(frozen=True, config=STRICT)
 class Request:
-    count: Annotated[int, Field(ge=1, le=1_000_000)]
+    count: Count
     seed: Seed
     temperature: Temperature
 

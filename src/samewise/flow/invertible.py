@@ -20,6 +20,15 @@ def mixed(matrix: Tensor, x: Tensor) -> Tensor:
         return (matrix @ x.flatten(2)).view_as(x)
 
 
+class Inversion(nn.Module):
+    """Of a matrix. An export sets the result as `fixed`, since ONNX cannot invert."""
+
+    fixed: Tensor | None = None
+
+    def forward(self, matrix: Tensor) -> Tensor:
+        return matrix.inverse() if self.fixed is None else self.fixed
+
+
 class Scale(nn.Module):
     """Ends a level. It shifts and scales each channel, and each place unless `size` is 1x1.
 
@@ -52,13 +61,14 @@ class Mix(nn.Module):
         self.matrix = nn.Parameter(torch.eye(channels).roll(roll, 0))
         self.log_scale = nn.Parameter(torch.zeros(channels))
         self.shift = nn.Parameter(torch.zeros(channels, 1, 1))
+        self.invert = Inversion()
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         matrix = self.matrix * self.log_scale.exp()
         return mixed(matrix, x) + self.shift, matrix.slogdet()[1] * x.shape[2] * x.shape[3]
 
     def inverse(self, z: Tensor) -> Tensor:
-        return mixed((self.matrix * self.log_scale.exp()).inverse(), z - self.shift)
+        return mixed(self.invert(self.matrix * self.log_scale.exp()), z - self.shift)
 
 
 class Coupling(nn.Module):
@@ -102,7 +112,7 @@ class Level(nn.Module):
         channels, self.kept = 4 * inputs, shape.kept * inputs
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("whitening", torch.eye(channels))
-        self.steps, rolled = nn.ModuleList(), 0
+        self.invert, self.steps, rolled = Inversion(), nn.ModuleList(), 0
         for left in reversed(range(shape.steps)):
             # Every quarter gets its turn, and the last step finds the channels in their first order.
             roll = (0, 2, 1, 3)[left % 4] * inputs
@@ -133,7 +143,7 @@ class Level(nn.Module):
     def inverse(self, z: Tensor) -> Tensor:
         for step in reversed(self.steps):
             z = step.inverse(z)  # type: ignore[operator]
-        return F.pixel_shuffle(mixed(self.whitening.inverse(), z) + self.mean, 2)
+        return F.pixel_shuffle(mixed(self.invert(self.whitening), z) + self.mean, 2)
 
 
 class Invertible(nn.Module):

@@ -25,7 +25,7 @@ from samewise.flow.ensembles import Request
 from samewise.flow.network import Funs
 from samewise.flow.scaling import FieldFormat
 from samewise.progress import say
-from samewise.training.options import STRICT, validated
+from samewise.schema import STRICT, validated
 from samewise.training.trained import Trained
 
 Picture = PathLike | Pixels  # or a Pillow image

@@ -11,7 +11,7 @@ from samewise.data.decode import Pixels
 from samewise.data.folders import require_free
 from samewise.data.pairs import Pairs
 from samewise.data.pixel_format import PixelFormat, eight_bit
-from samewise.data.write import write_grid
+from samewise.data.write import as_shown, write_grid
 from samewise.flow.ensembles import Request
 
 CLOSED, BARELY_OPEN, WIDE_OPEN = (30, 35, 50), (190, 80, 30), (255, 235, 130)
@@ -35,10 +35,6 @@ def examples(pairs: Pairs, ensemble: Callable[[Pixels, Request], Iterator[Pixels
     rows = np.stack([group[0] for group in pairs.groups[:count]])
     conditions = pairs.conditions_at(rows[:, 0])
     targets = pairs.targets.pixels[rows[:, 1]], *ensemble(conditions, Request(MEMBERS, 0, 1))
-    columns = [_shown(column, pixels) for column in targets]
-    first = _shown(conditions, pairs.conditions.summary.format) if pairs.conditions else np.full_like(columns[0], 255)
+    columns = [as_shown(column, pixels) for column in targets]
+    first = as_shown(conditions, pairs.conditions.summary.format) if pairs.conditions else np.full_like(columns[0], 255)
     return np.stack([first, *columns], 1)
-
-
-def _shown(images: Pixels, own: PixelFormat) -> Pixels:
-    return eight_bit(3).restore(own.normalise(images)).repeat(3 // images.shape[3], 3)

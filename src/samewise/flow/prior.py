@@ -26,11 +26,13 @@ class ImageEncoder(nn.Module):
 
     def forward(self, conditions: Tensor, dropout: Dropout) -> Tensor:
         features = self.ascent(self.descent([F.pixel_unshuffle(self.standardise(conditions), 2)], dropout), dropout)
-        parts = [head(features[int(level)]).reshape(len(conditions), 2, -1) for level, head in self.heads.items()]
+        parts = [head(features[int(level)]).flatten(1).unflatten(1, (2, -1)) for level, head in self.heads.items()]
         return HEAD_GAIN * torch.cat(parts, 2).float()
 
 
 class LabelEncoder(nn.Module):
+    by_domain = ("table",)
+
     def __init__(self, labels: int, dimension: int) -> None:
         super().__init__()
         self.table = nn.Parameter(torch.zeros(labels, 2 * dimension))
@@ -61,9 +63,9 @@ class Squeeze(nn.Module):
         return int(self.mask.count_nonzero())
 
     @torch.no_grad()
-    def keep_in_range(self) -> None:
+    def keep_in_range(self, least: float | None = None) -> None:
         for level in self.levels:
-            level.clamp_(max=1)
+            level.clamp_(least, 1)
 
     def forward(self, heads: Tensor) -> Tensor:
         """From (image, 2, latent) to the prior's mean and log deviation, in the same shape."""

@@ -29,17 +29,21 @@ from samewise.flow.validation import Best
 from samewise.layers.vgg import Vgg16, find_vgg
 from samewise.training.averaging import Average
 from samewise.training.optimiser import Adam, Losses, Scalar
-from samewise.training.options import Device, Options, Size, validated
+from samewise.training.options import Device, Options, Size
+from samewise.training.parent import Parent
 from samewise.training.run import Run
 from samewise.training.runner import Normal
-from samewise.training.trainee import Scores, Step, Trainee
+from samewise.training.running_scores import Scores
+from samewise.training.trainee import Step, Trainee
 
 VALIDATIONS = 50  # in a run
 PIXELS_TO_FIT = 2**20
 PERCEIVED_BLOCKS = 2
+REOPENED = 0.05
 
 
 class FlowTrainee(Trainee[Pairs]):
+    model_type = Flow
     load = staticmethod(load_pairs)
     choose_size = staticmethod(recipes.choose_size)
 
@@ -49,7 +53,7 @@ class FlowTrainee(Trainee[Pairs]):
 
     def __init__(self, settings: dict[str, Any], images: Pairs, fabric: Fabric, run: Run) -> None:
         super().__init__(settings, images, fabric, run)
-        self.settings, self.autocast = validated(Settings, **settings), fabric.autocast
+        self.settings, self.autocast = self.checked(Settings, settings), fabric.autocast
         own, description = self.settings, _describe(self.settings, images)
         self.training_pairs, self.held_out = images.split()
         self.batches = Batches(images, description.pixels, description.condition, self.device)
@@ -75,6 +79,18 @@ class FlowTrainee(Trainee[Pairs]):
         self.best = Best(self.average.network, self.batches, self.held_out.rows, own.batch)
         self.model, self.validations = Flow(self.best.network, description), 0
 
+    def inherit(self, parent: Parent) -> None:
+        parent.lend("network", self.network, self.domains)
+        if isinstance(self.objective, FunsObjective) and self.objective.decoder:
+            parent.lend("objective.decoder", self.objective.decoder, self.domains)
+        if isinstance(self.network, Funs):  # a closed entry gets no gradient, and the new pairs may need it
+            self.network.squeeze.keep_in_range(REOPENED)
+        self.best.network.load_state_dict(self.network.state_dict())
+
+    @property
+    def settled(self) -> float:
+        return max(self.settings.weights.ramp[1], self.settings.ramp_share)
+
     def describe(self) -> str:
         held_out = f"{len(self.held_out.rows):,} of {len(self.images.rows):,} targets held out for validation"
         finest, *_, coarsest = self.settings.architecture.levels
@@ -85,7 +101,7 @@ class FlowTrainee(Trainee[Pairs]):
 
     def step(self, step: Step) -> Losses:
         own = self.settings
-        if int(step.progress * VALIDATIONS) >= self.validations and step.number:
+        if int(step.progress * VALIDATIONS) + 1 != self.validations and step.number:
             self.validations = int(step.progress * VALIDATIONS) + 1
             self.best.consider(self.average.network, self.objective, step.progress)
         pairs = self.batches.arrays(self.training_pairs.draw(step.portion(own.batch), step.rng), step.rng, own.symmetry)
@@ -125,6 +141,7 @@ class FlowTrainee(Trainee[Pairs]):
         self.validations = int(state)
 
     def write_model(self, path: Path) -> None:
+        Flow(self.average.network, self.model.description).save(self.run.last)
         self.model.save(path)
 
     def write_preview(self, stem: Path) -> None:

@@ -7,9 +7,11 @@ from pydantic.dataclasses import dataclass
 
 from samewise.layers.augment import Family
 from samewise.layers.resample import pyramid
+from samewise.schema import STRICT, Count, Part, Positive, Share, Weight
 from samewise.training.muon import MuonSettings
-from samewise.training.options import STRICT, Size
+from samewise.training.options import Size
 
+Batch = Annotated[int, Field(ge=4, le=2048, multiple_of=4)]  # minibatch deviation compares groups of four
 Width = Annotated[int, Field(ge=1, le=1024)]
 # How the domain reaches the image. The first is the paper's; then its two ablations and its three baselines.
 Method = Literal["flow", "fixed-mask", "sigmoid-mask", "concat", "tgan", "cogan"]
@@ -19,7 +21,7 @@ Method = Literal["flow", "fixed-mask", "sigmoid-mask", "concat", "tgan", "cogan"
 class Content:
     """A path of its own for the latents that are not candidates, so that the domain cannot reach the layout."""
 
-    layers: Annotated[int, Field(ge=1)]  # the first convolutions, which see nothing else
+    layers: Annotated[int, Field(ge=1, le=32)]  # the first convolutions, which see nothing else
     components: Width  # of the mixture that these latents are drawn from
 
 
@@ -36,13 +38,21 @@ class Architecture:
     content: Content | None  # without it, all latents go through one mapping network to every layer
     style_width: Width
     mapping_depth: Annotated[int, Field(ge=1, le=16)]
-    mapping_rate: Annotated[float, Field(gt=0)]
+    mapping_rate: Positive
     noise: bool
     image_skips: bool  # whether every level adds to the image, or only the last
     method: Method = "flow"
     encoder: bool = False  # from images to eps, which the warm start trains
     looks: bool = False  # whether each domain has a local filter of its own, applied last
     posed: bool = False  # whether each domain has a warp of its own, fitted to known tuples
+
+    def __post_init__(self) -> None:
+        if self.candidates + bool(self.content) > self.latent:
+            raise ValueError("the latents must hold the candidates, and any content")
+        if self.content and self.content.layers >= 2 * len(self.levels):
+            raise ValueError(f"content.layers must be below the {2 * len(self.levels)} that there are")
+        if self.encoder and not self.looks:
+            raise ValueError("an encoder needs looks")
 
     @property
     def levels(self) -> list[tuple[tuple[int, int], int]]:
@@ -53,42 +63,43 @@ class Architecture:
 
 @dataclass(frozen=True, config=STRICT)
 class WarmStartSettings:
-    share: float  # of the budget
-    batch: int
-    rate: float
+    share: Part  # of the budget
+    batch: Batch
+    rate: Positive
     muon: MuonSettings
-    look_steps: int  # of each fit in the search for first looks
-    reconstruction: float  # nats per unit of mean squared error
-    canvas: float  # weight of the mean difference between a code's canvases in two domains
-    drawings: float  # weight of the distance between the codes of an image and of its line drawing
-    leak: float  # weight of what a critic can tell of the domain from the code
-    anchor: float  # weight of the coarse reconstruction that goes on in the adversarial phase
+    look_steps: Count  # of each fit in the search for first looks
+    reconstruction: Weight  # nats per unit of mean squared error
+    canvas: Weight  # weight of the mean difference between a code's canvases in two domains
+    drawings: Weight  # weight of the distance between the codes of an image and of its line drawing
+    leak: Weight  # weight of what a critic can tell of the domain from the code
+    anchor: Weight  # weight of the coarse reconstruction that goes on in the adversarial phase
+    divergence_steps: Count = 200  # over which the code's price rises, so that it is of use before it has one
 
 
 @dataclass(frozen=True, config=STRICT)
 class AdversarialSettings:
-    batch: int
-    generator_rate: float
-    discriminator_rate: float
-    look_share: float  # of the generator's rate, for the looks
+    batch: Batch
+    generator_rate: Positive
+    discriminator_rate: Positive
+    look_share: Weight  # of the generator's rate, for the looks
     generator_muon: MuonSettings | None
     discriminator_muon: MuonSettings | None
-    ramp_share: float  # of this phase, over which the generator's rate rises from zero
-    decay_share: float  # of this phase, over which both rates fall to zero
+    ramp_share: Share  # of this phase, over which the generator's rate rises from zero
+    decay_share: Share  # of this phase, over which both rates fall to zero
     same_domain_groups: bool  # whether minibatch deviation compares images of one domain
     reuse_fakes: bool  # whether the generator learns from the fakes that the discriminator just saw
     clip: bool  # whether fakes are clipped to the data's range, as samples are
-    canvas: float  # weight of the logarithm of the mean difference between a tuple's canvases
-    recognition: float  # weight of naming the domain: of real images for the discriminator, of fakes for the generator
-    detail_gain: float  # of the discriminator's first layer; with 0 that is StyleGAN2's
-    label_depth: int  # of the discriminator's network for the domain
-    r1_gamma: float
-    path_length: float
-    style_mixing: float
+    canvas: Weight  # weight of the logarithm of the mean difference between a tuple's canvases
+    recognition: Weight  # weight of naming the domain: of real images for the discriminator, of fakes for the generator
+    detail_gain: Weight  # of the discriminator's first layer; with 0 that is StyleGAN2's
+    label_depth: Annotated[int, Field(ge=0, le=16)]  # of the discriminator's network for the domain
+    r1_gamma: Weight
+    path_length: Weight
+    style_mixing: Share
     augmentations: tuple[Family, ...]
-    augment_target: float
-    augment_limit: float
-    augment_ramp_images: int
+    augment_target: Share
+    augment_limit: Share
+    augment_ramp_images: Count
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -96,7 +107,15 @@ class Settings:
     architecture: Architecture
     warm_start: WarmStartSettings | None
     adversarial: AdversarialSettings
-    sparsity: float  # weight of the mean of the mask
-    spared_entries: int  # of the mask, since it never reopens, and a closed mask makes all domains the same
-    average_share: float  # half-life of the averaged weights, as a share of the images seen
-    average_longest: float  # and its limit in images
+    sparsity: Weight  # weight of the mean of the mask
+    spared_entries: Annotated[int, Field(ge=0)]  # of the mask, since a closed one makes all domains the same
+    average_share: Positive  # half-life of the averaged weights, as a share of the images seen
+    average_longest: Positive  # and its limit in images
+
+    def __post_init__(self) -> None:
+        if self.warm_start and not (self.architecture.encoder and self.architecture.content):
+            raise ValueError("a warm start needs architecture.encoder and architecture.content")
+        if self.adversarial.canvas and self.adversarial.batch % 8:
+            raise ValueError("the canvas loss needs an adversarial.batch that is a multiple of 8")
+        if self.spared_entries > self.architecture.candidates:
+            raise ValueError("spared_entries cannot be more than architecture.candidates")

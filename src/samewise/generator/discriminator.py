@@ -47,6 +47,8 @@ def with_group_deviation(x: Tensor) -> Tensor:
 
 
 class Discriminator(nn.Module):
+    by_domain = "labels", "classifier"
+
     def __init__(
         self, architecture: Architecture, domains: int, channels: int, label_depth: int, detail_gain: float = 0
     ) -> None:

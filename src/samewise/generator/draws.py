@@ -10,7 +10,8 @@ from torch import Tensor
 
 from samewise.errors import SamewiseError
 from samewise.generator.network import Network
-from samewise.training.options import STRICT, Seed
+from samewise.schema import STRICT
+from samewise.training.options import Seed
 
 Part = Literal["content", "style"]
 
@@ -22,6 +23,7 @@ class Request:
     truncation: Annotated[float, Field(ge=0)]
     hold: Part | None = None  # at the first tuple's
     interpolate: Annotated[int, Field(ge=1)] = 1  # steps from one draw to the next
+    shift: tuple[float, ...] = ()  # of each style latent
 
 
 def draw(network: Network, request: Request, numbers: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -39,6 +41,11 @@ def draw(network: Network, request: Request, numbers: np.ndarray) -> tuple[Tenso
         is_style = network.latent.is_style(eps.shape[1])
         eps = torch.where(is_style if request.hold == "style" else ~is_style, first_eps, eps)
         noise = noise if request.hold == "style" else first_noise
+    if request.shift:
+        is_style = network.latent.is_style(eps.shape[1]) if network.latent else torch.zeros(0)
+        if len(request.shift) != is_style.sum():
+            raise SamewiseError(f"The model has {int(is_style.sum())} style latent(s); give a shift for each.")
+        eps = eps + torch.zeros_like(eps[0]).masked_scatter(is_style, eps.new_tensor(request.shift))
     return eps, noise
 
 

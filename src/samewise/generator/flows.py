@@ -23,6 +23,8 @@ class SigmoidFlow(nn.Module):
     as the penalty shrinks the mask, until even the entries that the domains need had closed.
     """
 
+    by_domain = ("embedding",)
+
     def __init__(self, domains: int, dimensions: int, units: int = 8) -> None:
         super().__init__()
         self.embedding = nn.Parameter(0.1 * torch.randn(domains, 3, dimensions, units))
@@ -48,6 +50,8 @@ class SeluFlow(nn.Module):
     A block is softmax(W) selu(a * softmax(U) x + b). A perceptron on the domain's embedding gives a and b, and
     offsets to the columns of U and W.
     """
+
+    by_domain = ("embedding",)
 
     def __init__(self, domains: int, dimensions: int, width: int, depth: int, rate: float, units: int = 10) -> None:
         super().__init__()

@@ -42,6 +42,11 @@ class DomainLatent(nn.Module):
         largest = self.gates.topk(spared)
         self.gates.scatter_(0, largest.indices, largest.values.clamp(min=SPARED_OPENING))
 
+    @torch.no_grad()
+    def reopen(self) -> None:
+        """A closed entry gets no gradient, and a new domain may need it."""
+        self.gates.clamp_(min=2 * CLOSED_BELOW)
+
     def forward(self, eps: Tensor, domains: Tensor) -> Tensor:
         candidates, rest = eps.tensor_split([len(self.gates)], 1)
         return torch.cat([self.kept * candidates + self.mask * self.flow(candidates, domains), rest], 1)

@@ -27,6 +27,7 @@ def _label_width(architecture: Architecture, latents: int) -> int:
 class Label(nn.Module):
     """Joins the domain's embedding to the latents. TGAN raises its `strength` from 0 to 1."""
 
+    by_domain = ("embedding",)
     strength: Tensor
 
     def __init__(self, domains: int, width: int) -> None:
@@ -59,7 +60,7 @@ class JointMapping(nn.Module):
         )
         z = z * (torch.where(is_style, style_moment, content_moment) + 1e-8).rsqrt()
         style = self.network(self.label(z, domains) if self.label else z)
-        return Styles(self.start.expand(len(z), -1, -1, -1), [style] * self.layers, domains)
+        return Styles(self.start.expand(z.shape[0], -1, -1, -1), [style] * self.layers, domains)
 
 
 class SplitMapping(nn.Module):

@@ -22,8 +22,10 @@ from samewise.generator.config import Architecture
 from samewise.generator.draws import Part, Request, draw
 from samewise.generator.network import Network
 from samewise.generator.projection import locate, show
-from samewise.training.options import STRICT, validated
+from samewise.schema import STRICT, validated
 from samewise.training.trained import Trained
+
+MOST_COGAN_DOMAINS = 100
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -34,6 +36,10 @@ class Description:
     config: Architecture
     domains: DomainNames
     pixels: PixelFormat
+
+    def __post_init__(self) -> None:
+        if self.config.method == "cogan" and len(self.domains) > MOST_COGAN_DOMAINS:
+            raise ValueError(f"CoGAN has layers for each domain, so give it at most {MOST_COGAN_DOMAINS}")
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -54,13 +60,16 @@ class Generator(Trained[Network]):
         truncation: float = 1.0,
         hold: Part | None = None,
         interpolate: int = 1,
+        shift: Sequence[float] = (),
     ) -> dict[str, Pixels]:
         """For each domain, an array of (count, height, width, channels). Equal indices make a tuple.
 
         All tuples keep the first one's content or style, if one is to `hold`. They walk from each draw to the next
-        in `interpolate` steps.
+        in `interpolate` steps. `shift` moves each style latent by so many standard deviations.
         """
-        request = validated(Request, count=count, seed=seed, truncation=truncation, hold=hold, interpolate=interpolate)
+        request = validated(
+            Request, count=count, seed=seed, truncation=truncation, hold=hold, interpolate=interpolate, shift=shift
+        )
         return dict(zip(self.domains, np.stack(list(self.tuples(request)), 1), strict=True))
 
     def write_samples(

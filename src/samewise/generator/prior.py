@@ -30,7 +30,7 @@ class MixturePrior(nn.Module):
         """Turn (batch, 1 + dimensions) standard normal numbers into codes. The first picks the component."""
         bounds = self.weights.cumsum(0)
         quantile = (1 + torch.erf(normal[:, 0] / 2**0.5)) / 2
-        component = torch.searchsorted(bounds, quantile * bounds[-1])
+        component = (bounds < quantile[:, None] * bounds[-1]).sum(1)
         return self.means[component] + (self.factors[component] * normal[:, None, 1:]).sum(2)
 
     @torch.no_grad()

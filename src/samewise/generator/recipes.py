@@ -32,6 +32,9 @@ def choose_size(typical: Size, options: Options, device: Device) -> Size:
 def choose_settings(size: Size, options: Options, device: Device) -> Settings:
     base, method = split_recipe(options.recipe)
     settings = _choose_base(base, size, options, device)
+    if options.start_from and settings.warm_start:  # enough to place the new images, without blurring all it knows
+        gentle = replace(settings.warm_start, share=0.1, rate=0.005, divergence_steps=1)
+        settings = replace(settings, warm_start=gentle)
     architecture = replace(settings.architecture, method=method, posed=bool(options.pairs))  # type: ignore[arg-type]
     if options.style_dimension:
         return replace(settings, architecture=_fix_style(architecture, options.style_dimension), sparsity=0)

@@ -12,6 +12,7 @@ from torch import Tensor
 from samewise.data.cache import load_images
 from samewise.data.images import ImageSet
 from samewise.data.known_tuples import load_known_tuples
+from samewise.errors import SamewiseError
 from samewise.generator import recipes
 from samewise.generator.adversarial import Adversarial
 from samewise.generator.config import Settings
@@ -20,17 +21,20 @@ from samewise.generator.examples import Examples
 from samewise.generator.model import Description, Generator
 from samewise.generator.network import Network
 from samewise.generator.warm_start import WarmStart
+from samewise.schema import validated
 from samewise.training.averaging import Average
 from samewise.training.optimiser import Losses
-from samewise.training.options import Device, Options, Size, validated
+from samewise.training.options import Device, Options, Size
+from samewise.training.parent import Parent
 from samewise.training.run import Run
-from samewise.training.running_scores import RunningScores
-from samewise.training.trainee import Scores, Step, Trainee
+from samewise.training.running_scores import RunningScores, Scores
+from samewise.training.trainee import Step, Trainee
 
 TRANSITION = 0.25, 0.5  # the shares of the first phase between which TGAN becomes conditional
 
 
 class GeneratorTrainee(Trainee[ImageSet]):
+    model_type = Generator
     load = staticmethod(load_images)
     choose_size = staticmethod(recipes.choose_size)
 
@@ -40,7 +44,7 @@ class GeneratorTrainee(Trainee[ImageSet]):
 
     def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric, run: Run) -> None:
         super().__init__(settings, images, fabric, run)
-        self.settings = validated(Settings, **settings)
+        self.settings = self.checked(Settings, settings)
         architecture, warm_start, summary = self.settings.architecture, self.settings.warm_start, images.summary
         self.network = Network(architecture, len(summary.domains), summary.format.channels).to(self.device)
         pairs = run.read_config().options.pairs if architecture.posed else None
@@ -50,9 +54,27 @@ class GeneratorTrainee(Trainee[ImageSet]):
         self.warm_share = warm_start.share if warm_start else 0
         self.adversarial = Adversarial(self.settings.adversarial, self.network, examples, fabric)
         self.prior_is_fitted, self.is_replayable = False, architecture.method != "cogan"
-        domains = tuple(domain.name for domain in summary.domains)
-        self.model = Generator(self.average.network, Description("generator", architecture, domains, summary.format))
+        description = validated(
+            Description, kind="generator", config=architecture, domains=self.domains, pixels=summary.format
+        )
+        self.model = Generator(self.average.network, description)
         self.running_scores = RunningScores(images)
+
+    def inherit(self, parent: Parent) -> None:
+        if self.settings.architecture.method == "cogan":
+            raise SamewiseError("CoGAN has layers for each domain, and is not fine-tuned; leave --start-from out.")
+        # Looks and poses are fitted to the present images, which may have changed under an old name.
+        parent.lend("network", self.network, self.domains, afresh=("looks.", "poses."))
+        parent.lend("adversarial.discriminator", self.adversarial.discriminator, self.domains)
+        if self.network.latent and not set(self.domains) <= set(parent.model.domains):
+            self.network.latent.reopen()
+        if self.warm_start:
+            self.warm_start.is_inherited = True
+
+    @property
+    def settled(self) -> float:
+        has_transition = self.settings.architecture.method == "tgan" and not self.warm_start
+        return TRANSITION[1] if has_transition else self.warm_share
 
     def describe(self) -> str:
         architecture = self.settings.architecture

@@ -24,7 +24,6 @@ Sparsity = Callable[[], Tensor]  # the mask's cost
 
 NATS = 0.01  # the scale of the evidence bound beside the other terms
 RAMP_STEPS = 30
-DIVERGENCE_RAMP_STEPS = 200  # so that the code is of use before it has a price
 FIRST_CONTRAST = 0.1
 CODES_TO_FIT = 12_000
 COARSE_SIDE = 16
@@ -47,7 +46,7 @@ class WarmStart(nn.Module):
         # The looks are held: squared error would fit them to a blurred canvas.
         self.optimiser = Adam(network.split_weights()[0], betas=(0.9, 0.99), muon=settings.muon)
         self.critic = Critic(network.architecture.latent, len(examples.images.rows), fabric.device)
-        self.device = fabric.device
+        self.device, self.is_inherited = fabric.device, False
 
     def step(self, network: Network, step: Step, progress: float, sparsity: Sparsity) -> Losses:
         settings, domain_count = self.settings, len(self.examples.images.rows)
@@ -57,7 +56,7 @@ class WarmStart(nn.Module):
         # A quarter of the codes are also decoded in another domain, where their canvas should not change.
         twins = len(lesson.domains) // 4
         others = (lesson.domains[:twins] + step.rng.integers(1, domain_count, twins)) % domain_count
-        price = NATS * min((step.number + 1) / DIVERGENCE_RAMP_STEPS, 1)
+        price = NATS * min((step.number + 1) / settings.divergence_steps, 1)
         rate = settings.rate * min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
         drawn = lesson, others, self.examples.to_draw_lines_of(step, twins)
         return step.run(self._learn, network, sparsity, step.normal, *drawn, price, rate)
@@ -67,7 +66,8 @@ class WarmStart(nn.Module):
         images = self.examples.images
         source = search_looks(network.looks, self.examples, self.settings.look_steps, step.rng)
         self.examples.stand_ins[network.looks.lines.cpu()] = source
-        _start_at_mean_colour(network, step.draw_from(images, np.full(self.settings.batch, source)))
+        if not self.is_inherited:
+            _start_at_mean_colour(network, step.draw_from(images, np.full(self.settings.batch, source)))
         peers.copy_leader(network, self.examples)
 
     def _learn(

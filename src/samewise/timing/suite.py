@@ -20,7 +20,8 @@ from pydantic.dataclasses import dataclass
 from samewise.data.pairs import SIDES
 from samewise.errors import SamewiseError
 from samewise.progress import say
-from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, STRICT, Device, Options, validated
+from samewise.schema import STRICT, validated
+from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Device, Options
 from samewise.training.run import RunConfig
 
 Task = Literal["generator", "translator", "flow", "data", "evaluation"]

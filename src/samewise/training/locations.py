@@ -11,10 +11,10 @@ from samewise.training.run import Run
 HUB_ID = re.compile(r"(?P<scheme>hf:/+)?(?P<id>(?P<owner>\w[\w-]*)/\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
 
 
-def hub_id(model: PathLike) -> re.Match[str] | None:
+def hub_id(model: PathLike, folder: Path = Path()) -> re.Match[str] | None:
     """A slip in a path under a folder that exists is not sent to the hub, where a stranger could own that name."""
     match = HUB_ID.fullmatch(Path(model).as_posix())
-    if match and (match["scheme"] or not (Path(match["owner"]).exists() or match["id"].endswith(".safetensors"))):
+    if match and (match["scheme"] or not ((folder / match["owner"]).exists() or match["id"].endswith(".safetensors"))):
         return match
     return None
 

@@ -9,15 +9,17 @@ from dataclasses import asdict
 from typing import Any
 
 from samewise import peers
-from samewise.errors import Interrupted, SamewiseError
+from samewise.errors import Interrupted, SamewiseError, Unwritable
 from samewise.progress import Progress, say
-from samewise.training.budget import Budget, Position
+from samewise.training.budget import Budget, Position, extend
 from samewise.training.monitor import FAILURES_TO_STOP, Monitor
 from samewise.training.options import Options
-from samewise.training.run import Run
+from samewise.training.records import Records
+from samewise.training.run import Run, RunConfig
+from samewise.training.running_scores import Scores
+from samewise.training.saves import restore_state, save_state
 from samewise.training.stepper import Stepper
-from samewise.training.tensor_file import read_description, read_tensors, write_tensors
-from samewise.training.trainee import Scores, Trainee
+from samewise.training.trainee import Trainee
 
 SECONDS_BETWEEN_LOOKS = 0.5
 # Each happens after this share of the budget or this many seconds, whichever comes first.
@@ -42,11 +44,30 @@ class Timer:
         return due
 
 
-def fit(trainee: Trainee[Any], run: Run, options: Options, started: float) -> None:
-    """Train from the run's saved state, if it has one, to the end of its budget."""
-    position = _restore(trainee, run)
+def fit(trainee: Trainee[Any], run: Run, config: RunConfig, started: float) -> None:
+    """Train from the run's saved state, if it has one, to the end of its last budget."""
+    position, leg, log_bytes = restore_state(trainee, run)
+    if not peers.rank():
+        run.rewind_log(log_bytes)
+        if position.steps:
+            trainee.write_model(run.model)
     peers.copy_leader(trainee)
-    budget = Budget(options, position, started)
+    allowances = config.options, *config.extensions
+    while position.progress < 1 or leg.number < len(config.extensions):
+        if position.progress == 1:
+            if not peers.rank():
+                trainee.write_model(run.model_at(position.images))
+            leg = extend(position, leg, allowances[leg.number + 1], trainee.settled)
+        _spend(Budget(allowances[leg.number], position, leg, started), trainee, run, config.options)
+        started = time.monotonic()
+    if not peers.rank():
+        say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
+        if position.steps == 1 and not config.options.images:
+            say("Start-up used the whole budget. The images are now cached; train again, with more minutes.")
+
+
+def _spend(budget: Budget, trainee: Trainee[Any], run: Run, options: Options) -> None:
+    position = budget.position
     with closing(Stepper(trainee, options, budget)) as stepper, _deferred_signals() as signals:
         if peers.rank():
             while position.progress < 1 and not stepper.stop:
@@ -54,18 +75,18 @@ def fit(trainee: Trainee[Any], run: Run, options: Options, started: float) -> No
             if position.progress == 1:
                 trainee.finish()
         else:
-            _lead(stepper, run, signals)
+            try:
+                with closing(Records(trainee, run, position.images, tensorboard=options.tensorboard)) as records:
+                    _lead(stepper, records, run, signals)
+            except Unwritable as error:
+                raise Unwritable(f"{error} `samewise resume {run.folder}` then goes on from the last save.") from None
         peers.meet()  # no process leaves before the leader has saved
     if stepper.stop and position.progress < 1:
         message = f"Stopped at {position.progress:.0%}; continue with `samewise resume {run.folder}`."
         raise Interrupted(message, stepper.stop)
-    if not peers.rank():
-        say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
-        if position.steps == 1 and not options.images:
-            say("Start-up used the whole budget. The images are now cached; train again, with more minutes.")
 
 
-def _lead(stepper: Stepper, run: Run, signals: list[int]) -> None:
+def _lead(stepper: Stepper, records: Records, run: Run, signals: list[int]) -> None:
     """Step, and between steps keep the display, the log, the previews and the saves."""
     trainee, budget, position, monitor = stepper.trainee, stepper.budget, stepper.budget.position, Monitor()
     log, save, preview, score = (
@@ -87,42 +108,20 @@ def _lead(stepper: Stepper, run: Run, signals: list[int]) -> None:
             status, scores, scoring_since = trainee.status(), {}, time.monotonic()
             if not stopping and score.rings(budget.scoring_seconds / SCORING_SHARE):
                 scores = trainee.scores()
-                display.footer = _describe_scores(scores)
+                display.footer, status = _describe_scores(scores), status | records.judge(scores)
                 budget.scoring_seconds = time.monotonic() - scoring_since
             details = [f"{name.replace('_', ' ')} {value:,.6g}" for name, value in status.items()]
             display.show(position.progress, "  ".join([f"{position.images:,} images", *details]))
             if log.rings() or scores or stopping:
-                run.append_log(asdict(position) | monitor.report() | status | scores)
+                records.log(asdict(position) | monitor.report() | status | scores)
             writing_since, pause = time.monotonic(), budget.writing_seconds / WRITING_SHARE
             if not stopping and preview.rings(pause):
-                trainee.write_preview(run.previews / f"{position.images:010d}")
+                records.preview(position.images)
             if position.progress == 1 or (monitor.last_step_was_finite and (save.rings(pause) or stopping)):
-                _save(trainee, run, position)
+                trainee.write_model(run.model)  # first, so that a finished state always has its model
+                save_state(trainee, run, position, budget.leg)
             last_look = time.monotonic()
             budget.writing_seconds = max(budget.writing_seconds, last_look - writing_since)
-
-
-def is_finished(run: Run) -> bool:
-    return run.state.exists() and run.model.exists() and read_description(run.state)["position"]["progress"] == 1
-
-
-def _save(trainee: Trainee[Any], run: Run, position: Position) -> None:
-    trainee.write_model(run.model)  # first, so that a finished state always has its model
-    description = {"position": asdict(position), "log_bytes": run.log.stat().st_size}
-    write_tensors(run.state, trainee.state_dict(), description)
-
-
-def _restore(trainee: Trainee[Any], run: Run) -> Position:
-    if not run.state.exists():
-        if not peers.rank():
-            run.rewind_log(0)
-        return Position()
-    tensors, description = read_tensors(run.state)
-    trainee.load_state_dict(tensors)
-    if not peers.rank():
-        trainee.write_model(run.model)
-        run.rewind_log(description["log_bytes"])
-    return Position(**description["position"])
 
 
 def _describe_scores(scores: Scores) -> str:

@@ -8,7 +8,7 @@ import torch
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from samewise.training.options import STRICT
+from samewise.schema import STRICT, Part, Positive, Share
 
 QUINTIC = 3.4445, -4.7750, 2.0315
 ITERATIONS = 5
@@ -16,9 +16,9 @@ ITERATIONS = 5
 
 @dataclass(frozen=True, config=STRICT)
 class MuonSettings:
-    gain: float  # the spectral norm of an update, over Adam's rate
-    momentum: float
-    decay: float = 0  # the share of a kernel that each update of norm 1 takes away
+    gain: Positive  # the spectral norm of an update, over Adam's rate
+    momentum: Part
+    decay: Share = 0  # the share of a kernel that each update of norm 1 takes away
 
 
 def is_kernel(weight: Tensor) -> bool:

@@ -1,13 +1,14 @@
 """What a user can ask of a training run. Light to import, so that mistakes are reported at once."""
 
 import re
+from dataclasses import field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, JsonValue
 from pydantic.dataclasses import dataclass
 
-from samewise.errors import SamewiseError
+from samewise.schema import STRICT, Count, Positive, Weight
 
 Kind = Literal["generator", "translator", "flow"]
 Device = Literal["cpu", "cuda", "mps"]
@@ -16,7 +17,6 @@ Precision = Literal["bf16", "float32"]
 SMALLEST_SIDE, LARGEST_SIDE = 16, 1024
 SMALLEST_BATCH = 8
 DEFAULT_MINUTES = 10.0
-STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 BASES = "default", "plain", "paper"
 BASELINES = "concat", "tgan", "cogan"  # which have no flow and no mask
 METHODS = *BASELINES, "sigmoid-mask"
@@ -69,6 +69,8 @@ def check_options(kind: Kind, options: Options) -> None:
         raise ValueError("only the vunet recipe trains with VGG, so give no weights for it")
     if options.style_dimension and options.sparsity is not None:
         raise ValueError("a fixed style dimension replaces the learnt mask, so give no sparsity")
+    if options.start_from and options.width:
+        raise ValueError("the model to start from has its own width, so give none")
     {"generator": _check_generator, "translator": _check_translator, "flow": _check_flow}[kind](options)
 
 
@@ -106,11 +108,26 @@ Seed = Annotated[int, Field(ge=0)]
 
 
 @dataclass(frozen=True, config=STRICT)
-class Options:
+class Allowance:
+    """A budget."""
+
+    minutes: Positive | None = None
+    images: Count | None = None
+
+    def __post_init__(self) -> None:
+        if self.minutes and self.images:
+            raise ValueError("give a budget in minutes or in images, not both")
+
+    @property
+    def seconds(self) -> float:
+        """Unless it is in images."""
+        return 60 * (self.minutes or DEFAULT_MINUTES)
+
+
+@dataclass(frozen=True, config=STRICT)
+class Options(Allowance):
     """`None` leaves the choice to the data, the machine and the budget."""
 
-    minutes: Annotated[float, Field(gt=0)] | None = None
-    images: Annotated[int, Field(gt=0)] | None = None
     size: Size | None = None
     seed: Seed = 0
     recipe: str = "default"
@@ -120,31 +137,12 @@ class Options:
     device: Device | None = None
     devices: Annotated[int, Field(ge=1, le=64)] = 1
     precision: Precision | None = None
-    sparsity: Annotated[float, Field(ge=0)] | None = None
+    sparsity: Weight | None = None
     style_dimension: Annotated[int, Field(ge=1, le=512)] | None = None
     pairs: Path | None = None
     teacher: Path | None = None
     symmetry: Symmetry = ()
     vgg_weights: Path | None = None
-
-    @model_validator(mode="after")
-    def _has_one_budget(self) -> Options:
-        if self.minutes and self.images:
-            raise ValueError("give a budget in minutes or in images, not both")
-        return self
-
-    @property
-    def seconds(self) -> float:
-        """The budget, unless it is in images."""
-        return 60 * (self.minutes or DEFAULT_MINUTES)
-
-
-def validated[T](schema: type[T], **values: Any) -> T:
-    """Build a pydantic dataclass from a user's values, or say in one sentence which is wrong."""
-    try:
-        return schema(**values)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        subject = f"{problem['loc'][0]} = {problem['input']!r} is not valid" if problem["loc"] else "The options clash"
-        reason = problem["msg"].removeprefix("Value error, ")
-        raise SamewiseError(f"{subject}: {reason[0].lower()}{reason[1:]}.") from None
+    start_from: Path | None = None
+    tensorboard: bool = False
+    settings: dict[str, JsonValue] = field(default_factory=dict)  # in place of the recipe's own

@@ -10,7 +10,11 @@ from samewise.data.images import Summary
 from samewise.data.known_tuples import KnownTuples, load_known_tuples
 from samewise.errors import SamewiseError
 from samewise.progress import say
+from samewise.schema import merged
+from samewise.training.locations import model_file
 from samewise.training.machine import choose_device, choose_precision, keep_freed_memory, start_fabric
+from samewise.training.options import Device, Options, Size
+from samewise.training.parent import Parent
 from samewise.training.run import Plan, Run, RunConfig
 from samewise.training.seat import Seat
 from samewise.training.trainee import Trainee
@@ -23,35 +27,63 @@ def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig, seat: Seat | 
     options, plan, seat = config.options, config.plan, seat or Seat()
     device = choose_device(options.device)
     precision = options.precision or choose_precision(device)
-    if plan and not config.data.exists():
+    if config.has_begun and not config.data.exists():
         raise SamewiseError(f'{config.data} is gone; restore it, or put its new path under "data" in {run.config}.')
-    size = plan.size if plan else options.size
+    parent = None if run.state.exists() else _parent(kind, options)
+    size = plan.size if plan else parent.model.size if parent else options.size
     images = kind.load(config.data, size or (lambda typical: kind.choose_size(typical, options, device)))
     summary = images.summary
     known = load_known_tuples(options.pairs, summary) if options.pairs else None
     digest = summary.digest + (known.images.summary.digest if known else "")
-    if plan and plan.data_digest != digest:
+    if plan and config.has_begun and plan.data_digest != digest:
         places = f"{config.data} or {options.pairs}" if known else config.data
         raise SamewiseError(
             f"The images in {places} have changed since this run began; restore them or start a new run."
         )
-    settings = plan.settings if plan else kind.choose_settings(summary.size, options, device)
+    settings = plan.settings if plan else _settings(kind, summary.size, options, device, parent)
     keep_freed_memory(device, summary.size)
     fabric = start_fabric(device, precision, seat.local_rank)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(np.random.default_rng(options.seed).integers(2**63)))
         trainee = kind(settings, images, fabric, run)
+    if parent:
+        trainee.inherit(parent)
     if seat.rank:
         return trainee
-    run.write_config(replace(config, plan=Plan(summary.size, digest, device, precision, settings)))
+    request = plan.request_digest if plan else config.request_digest
+    run.write_config(replace(config, plan=Plan(summary.size, digest, device, precision, settings, request)))
 
     _describe_data(summary)
     if known:
         _describe_known(known)
-    budget = f"{options.images:,} images" if options.images else f"{options.seconds / 60:g} minutes"
+    if parent:
+        say(parent.describe(trainee.domains))
+    budget = ", then ".join(
+        f"{own.images:,} images" if own.images else f"{own.seconds / 60:g} minutes"
+        for own in (options, *config.extensions)
+    )
     place = f"{seat.count} {device} devices" if seat.count > 1 else device
     say(f"Recipe {options.recipe}: {trainee.describe()}; {precision} on {place}; {budget}; seed {options.seed}.")
     return trainee
+
+
+def _parent(kind: type[Trainee[Any]], options: Options) -> Parent | None:
+    if not options.start_from:
+        return None
+    model = kind.model_type.read(model_file(options.start_from), "cpu")
+    if options.size not in (None, model.size):
+        raise SamewiseError(f"{options.start_from} draws {model.size[0]}x{model.size[1]} images; leave --size out.")
+    return Parent(model, options.start_from)
+
+
+def _settings(
+    kind: type[Trainee[Any]], size: Size, options: Options, device: Device, parent: Parent | None
+) -> dict[str, Any]:
+    if not parent:
+        return merged(kind.choose_settings(size, options, device), options.settings)
+    width = getattr(parent.model.description.config, "width", None)
+    own = merged(kind.choose_settings(size, replace(options, width=width), device), options.settings)
+    return own | {"architecture": parent.architecture(own["architecture"])}
 
 
 def _describe_data(summary: Summary) -> None:

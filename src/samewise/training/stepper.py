@@ -34,10 +34,9 @@ class Stepper:
             losses = self.trainee.step(step)
         self.budget.advance(step.seen(batch) * parts)
         # The leader's clock sets the schedules of all.
-        own = torch.tensor(
-            [0 if peers.rank() else position.progress, signals[0] if signals else 0], dtype=torch.float64
-        )
-        position.progress, stop = peers.largest(own).tolist()
+        own = (0, 0) if peers.rank() else (position.progress, position.seconds)
+        shared = peers.largest(torch.tensor([*own, signals[0] if signals else 0], dtype=torch.float64))
+        position.progress, position.seconds, stop = shared.tolist()
         self.stop = int(stop)
         return losses
 

@@ -40,5 +40,5 @@ def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
             if (version := description.pop("format_version")) > FORMAT_VERSION:
                 raise SamewiseError(f"{path} has format version {version}, from a newer samewise; upgrade to open it.")
             yield file, description
-    except SafetensorError, AttributeError, KeyError, TypeError, ValueError:
+    except SafetensorError, AttributeError, KeyError, RecursionError, TypeError, ValueError:
         raise SamewiseError(f"{path} is cut short or was not written by samewise; use a complete copy.") from None

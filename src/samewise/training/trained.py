@@ -1,18 +1,19 @@
 """What every kind of trained model has: a network, a description of it, and one file that holds both."""
 
-import os
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from samewise.errors import SamewiseError
+from samewise.files import PathLike
 from samewise.training.machine import keep_freed_memory
-from samewise.training.tensor_file import read_tensors, write_tensors
+from samewise.training.options import Kind
+from samewise.training.tensor_file import read_description, read_tensors, write_tensors
 
 
 class _ShapesOnly(TorchFunctionMode):
@@ -34,6 +35,7 @@ class Trained[N: nn.Module]:
 
     network_type: Callable[[Any, int, int], N]  # of the config, the number of domains and the number of channels
     description_type: type
+    path: Path | None = None  # of the file that it was read from
 
     def __init__(self, network: N, description: Any) -> None:
         self.network, self.description = network, description
@@ -50,19 +52,27 @@ class Trained[N: nn.Module]:
 
     @classmethod
     def read(cls, path: Path, device: str) -> Self:
+        kind, found = cls.__name__.lower(), read_description(path).get("kind")
+        if found != kind and found in get_args(Kind):
+            raise SamewiseError(f"{path} is a {found}, and this needs a {kind}; make one with `samewise train {kind}`.")
         tensors, fields = read_tensors(path)
         try:
             description = cls.description_type(**fields)
             with torch.device("meta"), _ShapesOnly():  # so that the metadata alone cannot make this allocate
                 network = cls.network_type(description.config, len(description.domains), description.pixels.channels)
+            if any(tensors[name].dtype != own.dtype for name, own in network.state_dict().items()):
+                raise ValueError("weights of another type")
             network.load_state_dict(tensors, assign=True)
-        except ValueError, RuntimeError:
-            kind = cls.__name__.lower()
+        except KeyError, ValueError, RuntimeError:
             raise SamewiseError(f"{path} is not a {kind}'s model file; give a run's model.safetensors.") from None
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise SamewiseError(f"{path} holds weights that are not finite; use another copy or an earlier model.")
         keep_freed_memory(device, description.config.size)
-        return cls(network.to(device).requires_grad_(False), description)
+        model = cls(network.to(device).requires_grad_(False), description)
+        model.path = path
+        return model
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         write_tensors(Path(path), self.network.state_dict(), asdict(self.description))
 
     def inspect(self) -> dict[str, Any]:

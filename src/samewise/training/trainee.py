@@ -13,12 +13,15 @@ from torch import nn
 from samewise import peers
 from samewise.data.images import ImageSet
 from samewise.data.pairs import Pairs
+from samewise.errors import SamewiseError
+from samewise.schema import validated
 from samewise.training.optimiser import Losses
 from samewise.training.options import SMALLEST_BATCH, Device, Options, Size
+from samewise.training.parent import Parent
 from samewise.training.run import Run
 from samewise.training.runner import Normal, Runner
-
-Scores = dict[str, dict[str, float]]  # by name, then by domain
+from samewise.training.running_scores import Scores, overall
+from samewise.training.trained import Trained
 
 
 def portion(batch: int, ways: int) -> int:
@@ -62,12 +65,21 @@ class Step:
 class Trainee[Data: (ImageSet, Pairs)](nn.Module, ABC):
     """What a kind of model gives the loop. Its `state_dict` holds all that training carries from step to step."""
 
+    model_type: type[Trained[Any]]
     is_replayable = True  # whether its steps keep to what a `Replayer` asks
 
     def __init__(self, settings: dict[str, Any], images: Data, fabric: Fabric, run: Run) -> None:
         super().__init__()
         self.images: Data = images
         self.device, self.run = fabric.device, run
+        self.domains = images.labels if isinstance(images, Pairs) else tuple(images.rows)
+
+    def checked[S](self, schema: type[S], settings: dict[str, Any]) -> S:
+        """Settings may come from a user's file."""
+        own: Any = validated(schema, **settings)
+        if own.architecture.size != self.images.summary.size:
+            raise SamewiseError("architecture.size follows from the size option; give that instead.")
+        return own
 
     @staticmethod
     @abstractmethod
@@ -82,6 +94,15 @@ class Trainee[Data: (ImageSet, Pairs)](nn.Module, ABC):
     @abstractmethod
     def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
         """Everything else, as it goes into `config.json`."""
+
+    @abstractmethod
+    def inherit(self, parent: Parent) -> None:
+        """Take first weights from a trained model. Called before the run's first step, and never after it."""
+
+    @property
+    @abstractmethod
+    def settled(self) -> float:
+        """The progress from which only the rates change. An extension goes back no further."""
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -104,6 +125,10 @@ class Trainee[Data: (ImageSet, Pairs)](nn.Module, ABC):
     @abstractmethod
     def scores(self) -> Scores:
         """Cheap measures of the model so far, for which higher is better. They must not change what training does."""
+
+    def overall(self, scores: Scores) -> float | None:
+        """One figure by which to keep the best model, where `scores` allow it."""
+        return overall(scores) if scores else None
 
     @abstractmethod
     def write_model(self, path: Path) -> None: ...

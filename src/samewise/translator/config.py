@@ -7,8 +7,9 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from samewise.layers.augment import Family
+from samewise.schema import STRICT, Count, Part, Positive, Ramp, Share, Weight
 from samewise.training.muon import MuonSettings
-from samewise.training.options import STRICT, Size
+from samewise.training.options import SMALLEST_BATCH, Batch, Size
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 Depth = Annotated[int, Field(ge=1, le=16)]
@@ -23,8 +24,12 @@ class ReaderShape:
     levels: Depth  # how often it halves the image
     first_read: Depth  # the levels from this one on each have heads
     patches: bool  # whether it reads each patch apart, or the whole layout at once
-    detail_gain: float = 1  # of the first convolution, for differences between neighbouring pixels
+    detail_gain: Weight = 1  # of the first convolution, for differences between neighbouring pixels
     halves_late: bool = False  # after an activation, so that fine texture is not averaged away unseen
+
+    def __post_init__(self) -> None:
+        if self.first_read > self.levels:
+            raise ValueError("first_read must be one of its levels")
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -43,82 +48,90 @@ class Architecture:
     mapping_width: Width
     mapping_depth: Depth  # of the shared layers, and again of each domain's own
     encoder: ReaderShape
-    detail_gain: float = 1
+    detail_gain: Weight = 1
 
 
 @dataclass(frozen=True, config=STRICT)
 class TeacherSettings:
     """A teacher is trained, with a generator's `settings`, or is `given` as a file."""
 
-    share: float  # of the budget
+    share: Part  # of the budget
     settings: dict[str, Any] | None
     given: Path | None
-    truncation: float
+    truncation: Weight
+
+    def __post_init__(self) -> None:
+        if bool(self.settings) == bool(self.given) or bool(self.settings) != bool(self.share):
+            raise ValueError("a teacher has settings and a share, or is given")
 
 
 @dataclass(frozen=True, config=STRICT)
 class TupleSettings:
-    batch: int
-    typical_share: float  # of the tuples, which get the domain's typical style instead of their target's own
-    pixels: float  # weight of the error against the target
-    style: float  # weight of the style reconstruction
-    pull: float  # weight of the distance from the target's style to the typical one, so that it cannot carry content
+    batch: Batch
+    typical_share: Part  # of the tuples, which get the domain's typical style instead of their target's own
+    pixels: Weight  # weight of the error against the target
+    style: Weight  # weight of the style reconstruction
+    pull: Weight  # weight of the distance from the target's style to the typical one, so that it cannot carry content
 
 
 @dataclass(frozen=True, config=STRICT)
 class SupervisedSettings:
-    share: float  # of the translator's own part of the budget
-    rate: float
+    share: Part  # of the translator's own part of the budget
+    rate: Positive
     muon: MuonSettings
-    cycle: float
+    cycle: Weight
 
 
 @dataclass(frozen=True, config=STRICT)
 class LocalSettings:
-    weight: float  # of the distance from a translation to a local rule's imitation of it
-    rate: float  # at which the rule learns
-    ramp: tuple[float, float]  # the weight rises from zero between these shares of the phase
+    weight: Weight  # of the distance from a translation to a local rule's imitation of it
+    rate: Positive  # at which the rule learns
+    ramp: Ramp  # the weight rises from zero between these shares of the phase
 
 
 @dataclass(frozen=True, config=STRICT)
 class AdversarialSettings:
     discriminator: ReaderShape
-    rate: float
-    discriminator_rate: float
+    rate: Positive
+    discriminator_rate: Positive
     muon: MuonSettings | None
     discriminator_muon: MuonSettings | None
-    discriminator_momentum: float  # Adam's
-    mapping_share: float  # of the rate
-    weight_decay: float
-    ramp_share: float  # of this phase, over which the translator's rate rises from zero
-    decay_share: float  # of this phase, over which both rates fall to zero
+    discriminator_momentum: Part  # Adam's
+    mapping_share: Weight  # of the rate
+    weight_decay: Weight
+    ramp_share: Part  # of this phase, over which the translator's rate rises from zero
+    decay_share: Share  # of this phase, over which both rates fall to zero
     clip: bool  # whether fakes are clipped to the data's range, as outputs are
-    own_domain: float  # how often an image's own domain is its target, over how often any other is
-    style: float
-    diversity: float  # falls to zero over this phase
-    cycle: float
+    own_domain: Weight  # how often an image's own domain is its target, over how often any other is
+    style: Weight
+    diversity: Weight  # falls to zero over this phase
+    cycle: Weight
     cycle_outward: bool  # whether the cycle also trains the outward translation
-    cycle_typical_share: float  # of the images, which come back in their domain's typical style instead of their own
-    contrast: float  # weight of the mismatch between where an image and its translation have contrast
-    drift: float  # weight of the shift between their edges
+    cycle_typical_share: Share  # of the images, which come back in their domain's typical style instead of their own
+    contrast: Weight  # weight of the mismatch between where an image and its translation have contrast
+    drift: Weight  # weight of the shift between their edges
     local: LocalSettings | None
-    tuples: float
-    tuples_share: float  # of this phase, over which the tuple loss fades out; 0 keeps it
-    r1_gamma: float
-    r1_every: int
+    tuples: Weight
+    tuples_share: Part  # of this phase, over which the tuple loss fades out; 0 keeps it
+    r1_gamma: Weight
+    r1_every: Count
     augmentations: tuple[Family, ...]
-    augment_target: float
-    augment_limit: float
-    augment_ramp_images: int
+    augment_target: Share
+    augment_limit: Share
+    augment_ramp_images: Count
 
 
 @dataclass(frozen=True, config=STRICT)
 class Settings:
     architecture: Architecture
-    batch: int
+    batch: Batch
     teacher: TeacherSettings | None
     tuples: TupleSettings
     supervised: SupervisedSettings | None
     adversarial: AdversarialSettings
-    average_share: float  # half-life of the averaged weights, as a share of the images seen
-    average_longest: float  # and its limit in images
+    average_share: Positive  # half-life of the averaged weights, as a share of the images seen
+    average_longest: Positive  # and its limit in images
+
+    def __post_init__(self) -> None:
+        if round(self.tuples.typical_share * SMALLEST_BATCH) == SMALLEST_BATCH:
+            raise ValueError("tuples.typical_share must leave a tuple with its own style")

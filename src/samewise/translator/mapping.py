@@ -15,6 +15,8 @@ PROBES = 64
 class Branches(nn.Module):
     """A linear layer for each domain, on (domain, batch, features)."""
 
+    by_domain = "weight", "bias"
+
     def __init__(self, domains: int, inputs: int, outputs: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.randn(domains, inputs, outputs) * math.sqrt(2 / inputs))

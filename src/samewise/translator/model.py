@@ -19,7 +19,8 @@ from samewise.data.pixel_format import PixelFormat
 from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.progress import say
-from samewise.training.options import STRICT, Seed, validated
+from samewise.schema import STRICT, validated
+from samewise.training.options import Seed
 from samewise.training.trained import Trained
 from samewise.translator.config import Architecture
 from samewise.translator.network import Network

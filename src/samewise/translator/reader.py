@@ -23,6 +23,7 @@ class Reader(nn.Module):
         field = (1, 1) if shape.patches else (-(-size[0] // 2**shape.levels), -(-size[1] // 2**shape.levels))
         read = range(shape.first_read, shape.levels + 1)
         self.heads = nn.ModuleDict({str(level): _heads(widths[level], field, domains * outputs) for level in read})
+        self.by_domain = [f"heads.{level}.3." for level in read]
         initialise(self)
 
     def forward(self, images: Tensor, domains: Tensor) -> list[Tensor]:

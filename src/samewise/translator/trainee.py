@@ -16,10 +16,11 @@ from samewise.data.images import ImageSet
 from samewise.data.write import write_grid
 from samewise.training.averaging import Average
 from samewise.training.optimiser import Losses
-from samewise.training.options import Device, Options, Size, validated
+from samewise.training.options import Device, Options, Size
+from samewise.training.parent import Parent
 from samewise.training.run import Run
-from samewise.training.running_scores import RunningScores
-from samewise.training.trainee import Scores, Step, Trainee
+from samewise.training.running_scores import RunningScores, Scores
+from samewise.training.trainee import Step, Trainee
 from samewise.translator import recipes
 from samewise.translator.adversarial import Adversarial
 from samewise.translator.config import Settings
@@ -31,6 +32,7 @@ from samewise.translator.tuple_loss import TupleLoss
 
 
 class TranslatorTrainee(Trainee[ImageSet]):
+    model_type = Translator
     load = staticmethod(load_images)
     choose_size = staticmethod(recipes.choose_size)
 
@@ -40,8 +42,8 @@ class TranslatorTrainee(Trainee[ImageSet]):
 
     def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric, run: Run) -> None:
         super().__init__(settings, images, fabric, run)
-        self.settings = own = validated(Settings, **settings)
-        domains, pixels = tuple(images.rows), images.summary.format
+        self.settings = own = self.checked(Settings, settings)
+        domains, pixels = self.domains, images.summary.format
         self.teacher = GeneratorTeacher(own.teacher, images, fabric, run) if own.teacher else None
         self.tuple_loss = TupleLoss(own.tuples, self.teacher, len(domains)) if self.teacher else None
         self.is_replayable = not self.teacher or self.teacher.model.description.config.method != "cogan"
@@ -60,6 +62,16 @@ class TranslatorTrainee(Trainee[ImageSet]):
     def learning_teacher(self) -> Trainee[ImageSet] | None:
         """The teacher, for as long as the translator has not begun."""
         return self.teacher.trainee if self.teacher and not self.own_images else None
+
+    def inherit(self, parent: Parent) -> None:
+        parent.lend("network", self.network, self.domains)
+        parent.lend("adversarial.discriminator", self.adversarial.discriminator, self.domains)
+
+    @property
+    def settled(self) -> float:
+        own, supervised = self.settings.adversarial, self.supervised.settings.share if self.supervised else 0
+        ramps = max(own.tuples_share, own.local.ramp[1] if own.local else 0, own.ramp_share)
+        return 1 - (1 - self.own_start) * (1 - supervised) * (1 - ramps)
 
     def describe(self) -> str:
         own = f"width {self.settings.architecture.width}, batch {self.settings.batch}"
@@ -94,6 +106,9 @@ class TranslatorTrainee(Trainee[ImageSet]):
         if teacher := self.learning_teacher:
             return teacher.scores()
         return self.running_scores.measure(self._rows(self.running_scores.count)[:, 1:])
+
+    def overall(self, scores: Scores) -> float | None:
+        return None if self.learning_teacher else super().overall(scores)
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.own_images)

@@ -1,0 +1,1 @@
+"""Taking a model elsewhere: ONNX, a folder for the hub, and videos."""

@@ -1,0 +1,38 @@
+"""What the panels share."""
+
+import html
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gradio as gr
+from gradio.components import Component
+
+from samewise.data.decode import Pixels
+from samewise.errors import SamewiseError
+
+
+def picture(label: str, first: Pixels | None = None, height: int | None = None) -> gr.Image:
+    return gr.Image(
+        first, label=label, format="png", interactive=False, height=height, buttons=["download"], elem_classes="picture"
+    )
+
+
+def drop_zone(label: str) -> gr.File:
+    """A plain file, since Gradio's own image input would cut depth and drop what a browser cannot show."""
+    return gr.File(label=label, height=150)
+
+
+def seed() -> gr.Number:
+    return gr.Number(0, label="Seed", precision=0, minimum=0)
+
+
+def follow(update: Callable[..., Any], inputs: Sequence[Component], outputs: Sequence[Component]) -> None:
+    """Call `update` whenever an input changes, and show a mistake as its message."""
+
+    def guarded(*values: Any) -> Any:
+        try:
+            return update(*values)
+        except SamewiseError as error:
+            raise gr.Error(html.escape(str(error)), print_exception=False) from None
+
+    gr.on(None, guarded, inputs, outputs, trigger_mode="always_last", show_progress="hidden")

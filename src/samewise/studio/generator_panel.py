@@ -1,0 +1,32 @@
+"""A generator's tuples, with a slider for each style latent."""
+
+import gradio as gr
+import numpy as np
+
+from samewise.data.decode import Pixels
+from samewise.data.write import draw_grid
+from samewise.generator.model import Generator
+from samewise.studio import controls
+
+REACH = 3  # of a slider, in standard deviations
+
+
+def add(model: Generator) -> None:
+    count = 16 if max(model.size) <= 128 else 3
+
+    def grid(seed: int | None, truncation: float, *shift: float) -> Pixels:
+        tuples = model.sample(count, seed or 0, truncation, shift=shift)
+        return draw_grid(np.stack(list(tuples.values()), 1), model.description.pixels, model.domains)
+
+    with gr.Row():
+        with gr.Column(scale=1):
+            seed = controls.seed()
+            truncation = gr.Slider(0, 1.5, 1, step=0.05, label="Truncation", info="Below 1, more typical, less varied")
+            with gr.Column(elem_classes="sliders"):
+                shifts = [
+                    gr.Slider(-REACH, REACH, 0, step=0.1, label=f"Style {number + 1}")
+                    for number in range(model.inspect().get("style_dimension", 0))
+                ]
+        with gr.Column(scale=3):
+            tuples = controls.picture("Tuples", grid(0, 1))
+    controls.follow(grid, [seed, truncation, *shifts], [tuples])

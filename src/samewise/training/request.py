@@ -1,0 +1,77 @@
+"""A new run's configuration, from a command's options and a config file. The options win."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from samewise.errors import SamewiseError, require_extra
+from samewise.files import PathLike
+from samewise.progress import say
+from samewise.schema import describe_unknown, keys_of, merged, validated
+from samewise.training.locations import hub_id, model_file
+from samewise.training.options import Options
+from samewise.training.run import Run, RunConfig, run_config
+from samewise.training.table_file import read_table
+
+REQUIRED = {"kind": "a kind of model", "data": "the data", "out": "a run folder as --out"}
+PATHS, MODELS = ("data", "out", "pairs", "vgg_weights"), ("teacher", "start_from")
+
+
+def compose(given: dict[str, Any], file: PathLike | None) -> tuple[RunConfig, Run]:
+    """`given` has the kind, data, out and options, where `None` says nothing."""
+    given = {name: value for name, value in given.items() if value is not None}
+    written, earlier = _read(Path(file)) if file else ({}, None)
+    has_own_budget = "minutes" in given or "images" in given
+    fields = merged(written | (dict.fromkeys(("minutes", "images")) if has_own_budget else {}), given)
+    known = [*REQUIRED, *keys_of(Options)]
+    for name in fields:
+        if name not in known:
+            raise SamewiseError(describe_unknown(name, known))
+    for name, wanted in REQUIRED.items():
+        if not fields.get(name):
+            raise SamewiseError(f"Give {wanted}, or `{name}` in a config file.")
+
+    kind, data, out = (fields.pop(name) for name in REQUIRED)
+    options = _located(validated(Options, **fields))
+    if options.tensorboard:
+        require_extra("tensorboard", "tensorboard")
+    config = validated(RunConfig, kind=kind, data=Path(data).resolve(), options=options)
+    if earlier:
+        config = _repeating(earlier, config if has_own_budget else replace(config, extensions=earlier.extensions))
+    return config, Run(Path(out))
+
+
+def _read(file: Path) -> tuple[dict[str, Any], RunConfig | None]:
+    """The file's values, and the run that it describes if it is a run's own."""
+    fields, earlier = read_table(file), None
+    if "options" in fields:
+        earlier = run_config(fields, file)
+        fields = {"kind": earlier.kind, "data": earlier.data, **asdict(earlier.options)}
+    fields = {name: value for name, value in fields.items() if value is not None}
+    for name in fields.keys() & {*PATHS, *MODELS}:
+        path = Path(str(fields[name])).expanduser()
+        fields[name] = path if name in MODELS and hub_id(path, file.parent) else file.parent.resolve() / path
+    return fields, earlier
+
+
+def _located(options: Options) -> Options:
+    """With absolute paths, so that the run resumes from any folder."""
+    teacher = options.teacher
+    if teacher and Run(teacher).teacher.is_file():  # a translator's run has one to lend
+        teacher = Run(teacher).teacher
+    return replace(
+        options,
+        teacher=teacher and model_file(teacher).resolve(),
+        start_from=options.start_from and model_file(options.start_from).resolve(),
+        pairs=options.pairs and options.pairs.resolve(),
+        vgg_weights=options.vgg_weights and options.vgg_weights.resolve(),
+    )
+
+
+def _repeating(earlier: RunConfig, config: RunConfig) -> RunConfig:
+    """The earlier run's choices stand on any machine and budget, unless an option that shaped them has changed."""
+    if earlier.plan and earlier.plan.request_digest == config.request_digest:
+        return replace(config, plan=replace(earlier.plan, data_digest=""))
+    if earlier.plan:
+        say("The options differ from those that the file's plan was made for, so its choices are made afresh.")
+    return config
