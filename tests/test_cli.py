@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -87,8 +88,15 @@ def test_help_does_not_import_torch():
     assert "torch" not in result.stderr
 
 
-def test_the_demo_ends_with_a_grid(tmp_path, capsys):
-    cli("demo", "--minutes", 0.05, "--out", tmp_path)
-    assert capsys.readouterr().out == f"{tmp_path / 'grid.png'}\n"
-    assert Image.open(tmp_path / "grid.png").width > 7 * 64
-    assert len(list(tmp_path.glob("digits/train/*/*.png"))) == 4900
+def test_every_long_phase_shows_the_time_left(three_colours, local, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("samewise.progress.SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setenv("SAMEWISE_CACHE", str(tmp_path / "cache"))
+    weights = "--weights", local["weights"], "--vgg-weights", local["vgg_weights"]
+    for command in (
+        ("check", three_colours),
+        ("train", "generator", three_colours, "--out", tmp_path / "run", "--images=16", "--recipe=plain"),
+        ("sample", tmp_path / "run", "--out", tmp_path / "out"),
+        ("evaluate", tmp_path / "out", three_colours, "--count=8", *weights),
+    ):
+        cli(*command)
+        assert re.search(r"\d+%  \d:\d\d:\d\d left", capsys.readouterr().err)

@@ -2,8 +2,11 @@ import errno
 import gzip
 import io
 import os
+import resource
 import shutil
 import struct
+import subprocess
+import sys
 import zipfile
 import zlib
 from pathlib import Path
@@ -12,6 +15,8 @@ import numpy as np
 import pytest
 import tifffile
 from conftest import write_squares
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 import samewise
@@ -158,6 +163,52 @@ def test_a_zip_gives_the_same_as_its_folder(data, tmp_path, pattern):
         for path in data.glob("*/*"):
             archive.writestr(pattern.format(path.parent.name, path.name), path.read_bytes())
     assert samewise.check(tmp_path / "data.zip", 16) == samewise.check(data, 16)
+
+
+def test_a_zip_bomb_is_refused_from_its_directory_under_a_memory_cap(data, tmp_path):
+    with zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for number in range(10):
+            archive.writestr(f"{'ab'[number % 2]}/{number}.png", b"")
+            archive.filelist[-1].file_size = 2**29
+    (data / "a/bomb.pgm").write_bytes(b"P5 60000 60000 255 ")
+    for path, cause in (tmp_path / "bomb.zip", "5.0 GiB, past the limit"), (data, "more than 120,000,000 pixels"):
+        result = subprocess.run(
+            [sys.executable, "-m", "samewise", "check", path, "--size=16"],
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29)),
+            capture_output=True,
+            text=True,
+        )
+        assert cause in result.stderr
+
+
+@pytest.mark.parametrize(("field", "value", "cause"), [("flag_bits", 1, "password"), ("compress_type", 9, "method")])
+def test_a_zip_that_cannot_be_unpacked_says_why(data, tmp_path, field, value, cause):
+    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
+        archive.write(data / "a/0.png", "a/0.png")
+        setattr(archive.filelist[0], field, value)
+    with pytest.raises(SamewiseError, match=cause):
+        samewise.check(tmp_path / "data.zip", 16)
+
+
+@given(
+    st.dictionaries(st.from_regex(r"[a-su\u00e9\u732b][\w .+-]{0,6}", fullmatch=True), st.integers(1, 4), min_size=2),
+    st.sampled_from(["{domain}/{name}", "{split}/{domain}/{name}", "{domain}/{split}/{name}"]),
+    st.sampled_from(["", "export/", "a/b/"]),
+    st.sampled_from(["", "2024/june/"]),
+    st.randoms(),
+)
+def test_any_domains_are_found_in_any_layout_and_order(counts, pattern, wrapper, inner, rng):
+    names = [
+        wrapper + pattern.format(split=split, domain=domain, name=f"{inner}{split}{number}.JPG")
+        for domain, count in counts.items()
+        for split in (["train", "val"] if "split" in pattern else ["train"])
+        for number in range(count)
+    ]
+    rng.shuffle(names)
+    layout = find_layout([Entry(name, 1, 0) for name in [*names, f"{wrapper}notes.txt"]], Path("data"))
+    assert {domain: len(entries) for domain, entries in layout.domains.items()} == counts
+    assert {domain: len(own) for domain, own in layout.held_out.items()} == (counts if "split" in pattern else {})
+    assert list(layout.skipped) == [f"{wrapper}notes.txt"]
 
 
 def test_zip_members_cannot_reach_outside_the_dump(data, tmp_path):

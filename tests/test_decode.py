@@ -1,6 +1,7 @@
 """A file as people really save it gives what a viewer shows."""
 
 import io
+import zipfile
 
 import imagecodecs
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms
 
-from samewise.data.decode import decode, measure
+import samewise
+from samewise.data.decode import SUFFIXES, decode, measure
 
 ROWS, COLUMNS = np.mgrid[:32, :48]
 RGB = np.stack([8 * ROWS, 5 * COLUMNS, 255 - 3 * ROWS - 2 * COLUMNS], -1).astype(np.uint8)
@@ -59,6 +61,23 @@ STORED_AS = {
     6: Image.Transpose.ROTATE_90,
     8: Image.Transpose.ROTATE_270,
 }
+
+
+@pytest.mark.parametrize("kind", sorted(set(SUFFIXES.values()) & set(Image.SAVE)))
+def test_whatever_pillow_writes_is_read_from_a_zip_as_pillow_shows_it(kind, tmp_path):
+    suffix, shown = next(suffix for suffix in SUFFIXES if SUFFIXES[suffix] == kind), {}
+    with zipfile.ZipFile(tmp_path / "set.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for mode in "1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK", "YCbCr", "LAB":
+            try:
+                image = Image.open(file := saved(PICTURE.resize((32, 32)).convert(mode), kind))
+                shown[mode] = np.asarray(image.convert("RGBA").convert("RGB").resize((32, 32), Image.LANCZOS), int)
+            except OSError, ValueError, KeyError:  # not in this format
+                continue
+            for domain in "ab":
+                archive.writestr(f"wrapper/{domain}/{mode}{suffix.upper()}", file.getvalue())
+    assert samewise.check(tmp_path / "set.zip", 32, tmp_path / "seen").skipped == {}
+    for mode, wanted in shown.items():
+        assert np.abs(np.asarray(Image.open(tmp_path / f"seen/a/{mode}.png").convert("RGB")) - wanted).mean() < 2, mode
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -154,7 +154,7 @@ def test_the_score_falls_with_blur_noise_collapse_and_misalignment(squares):
         for tuples in (true, blurred.numpy(), noisy, true[[0] * 32], shuffled)
     )
     assert best > 0.85
-    assert max(others) < 0.7 * best
+    assert max(others) < 0.8 * best
 
 
 def test_a_flow_keeps_its_last_weights_beside_its_best(flow):

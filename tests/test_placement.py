@@ -14,6 +14,7 @@ from samewise.flow.network import Funs
 from samewise.generator import recipes
 from samewise.layers.adaptive import AdaptiveAugment
 from samewise.sitting import TRAINEES
+from samewise.training.optimiser import Adam
 from samewise.training.options import Options
 from samewise.training.run import Run
 from samewise.training.runner import as_input
@@ -21,7 +22,7 @@ from samewise.training.trainee import Step
 
 
 class Strays(TorchDispatchMode):
-    """The operations that mix tensors of the host with those of the device."""
+    """The operations that mix tensors of the host with those of the device, or use float64, which Apple's GPUs lack."""
 
     def __init__(self):
         super().__init__()
@@ -29,7 +30,7 @@ class Strays(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
         tensors = [x for x in tree_leaves((arguments, options)) if isinstance(x, torch.Tensor) and x.ndim]
-        if len({tensor.device for tensor in tensors}) > 1:
+        if len({tensor.device for tensor in tensors}) > 1 or any(x.dtype == torch.float64 for x in tensors):
             self.found.append(operation)
         if operation.overloadpacket is torch.ops.aten._fused_adam_:  # which the meta device lacks
             return None
@@ -59,7 +60,7 @@ def test_a_step_keeps_its_tensors_on_the_device(squares, tmp_path, monkeypatch, 
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     monkeypatch.setattr(Funs, "fit", lambda *_: None)  # it reads values, as the next two would
     trainee, strays = build(kind, recipe, squares, "meta", tmp_path), Strays()
-    trainee.prior_is_fitted, trainee.validations = True, 99
+    trainee.prior_is_fitted, trainee.validations = True, 26
     for module in trainee.modules():
         if isinstance(module, AdaptiveAugment):
             module.probability = 0.5
@@ -77,18 +78,31 @@ def test_a_step_keeps_its_tensors_on_the_device(squares, tmp_path, monkeypatch, 
 
 
 @pytest.mark.filterwarnings("ignore:Dynamo detected a call")
-@pytest.mark.parametrize("kind", TRAINEES)
-def test_the_networks_compile_as_one_graph(squares, tmp_path, kind):
+@pytest.mark.parametrize(
+    ("kind", "progress"),
+    [("generator", 0.1), ("generator", 0.5), ("translator", 0.21), ("translator", 0.5), ("flow", 0.5)],
+)
+def test_all_the_losses_of_a_step_compile_as_one_graph(squares, tmp_path, monkeypatch, kind, progress):
+    """Updates are left out, as are the penalties of every 16th step, since compiled code has no second derivative."""
     trainee = build(kind, "default", squares, "cpu", tmp_path)
-    network, images, domains = trainee.network, torch.rand(8, 3, 16, 16), torch.arange(8) % 2
+    trainee.prior_is_fitted, trainee.validations = True, 26
+    monkeypatch.setattr(Adam, "descend", lambda self, losses, *_: losses)
 
-    def scores():
-        if kind == "flow":
-            return network.log_likelihood(network.prepare(domains), images)
-        if kind == "translator":
-            painted = network.painter(images, network.style_of(images, domains))
-            return trainee.adversarial.discriminator(painted, domains)[0]
-        painted = network.paint(network.styles(network.encoder(images)[0], domains), torch.zeros(8, 0))[0]
-        return trainee.adversarial.discriminator(painted, domains)[0]
+    def step(wrap):
+        def run(work, *arguments):
+            return wrap(work)(*tree_map(lambda value: as_input(value, trainee.device), arguments))
 
-    torch.testing.assert_close(torch.compile(scores, fullgraph=True, backend="eager")(), scores())
+        return trainee.step(Step(1, 100, progress, np.random.default_rng(0), lambda *shape: torch.ones(shape), run))
+
+    wanted = step(lambda work: work)
+    torch.testing.assert_close(step(lambda work: torch.compile(work, fullgraph=True, backend="eager")), wanted)
+
+
+@pytest.mark.parametrize("kind", ["generator", "translator"])
+def test_default_augmentation_adapts_up_to_a_cap_and_leaves_colours_alone(squares, tmp_path, kind):
+    augment = build(kind, "default", squares, "cpu", tmp_path).adversarial.augment
+    for _ in range(32):
+        augment.observe(torch.ones(8))
+        augment.adjust(10**6)
+    assert augment.probability == 0.6
+    assert set(augment.draw((8, 3, 16, 16), np.random.default_rng(0))) == {"blit", "geometry"}

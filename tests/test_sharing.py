@@ -152,6 +152,12 @@ def test_samples_are_written_as_they_are_drawn_and_load_as_true_tuples(trained, 
     assert [domain.count for domain in samewise.check(tmp_path).domains] == [300, 300]
 
 
+@pytest.fixture
+def stored_translator():
+    """Its styles differ, where those of a good translator of squares do not."""
+    return Path(__file__).parent / "stored/translator-1.safetensors"
+
+
 def frames_of(path):
     """One for each 25th of a second, since a GIF holds equal frames as one."""
     frames = (
@@ -167,14 +173,15 @@ def frames_of(path):
         ("trained", "style"),
         ("generator", "domains"),
         ("translator", "domains"),
-        ("translator", "style"),
+        ("stored_translator", "style"),
         ("flow", "content"),
         ("labelled_flow", "style"),
         ("labelled_flow", "domains"),
     ],
 )
 def test_a_video_moves_in_small_steps_and_ends_where_it_began(which, across, request, squares, fields, tmp_path):
-    image = {"translator": squares / "green/0.png", "flow": fields / "test/condition/0.npy"}.get(which)
+    image = squares / "green/0.png" if "translator" in which else None
+    image = fields / "test/condition/0.npy" if which == "flow" else image
     frames = frames_of(samewise.video(request.getfixturevalue(which), tmp_path / "a.gif", across, image, seconds=3))
     steps = np.abs(frames - np.roll(frames, 1, 0)).mean((1, 2, 3))
     assert len(frames) == 75

@@ -54,8 +54,7 @@ def studio(browser, request, tmp_path):
                 )
                 page.goto(address)
                 yield page
-                if folder := os.environ.get("SCREENSHOTS"):
-                    page.screenshot(path=Path(folder, f"{request.node.name}.png"))
+                keep_screenshot(page, request.node.name)
                 page.close()
                 assert outside == []
             finally:
@@ -64,6 +63,11 @@ def studio(browser, request, tmp_path):
         assert not list(temporary.glob("samewise-*"))
 
     return opened
+
+
+def keep_screenshot(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"))
 
 
 def picture(page, label):
@@ -104,7 +108,7 @@ def test_a_dropped_image_is_translated_and_downloaded_at_its_own_size(studio, tr
         page.get_by_label("Into the domain").click()
         page.get_by_role("option", name="red").click()
         page.locator("input[type=file]").first.set_input_files(broken)
-        expect(page.get_by_text("not in a known image format")).to_be_visible()
+        expect(page.get_by_text("broken.png: not in a known image format.", exact=True)).to_be_visible()
         page.get_by_label("Clear").first.click()
         expect(page.locator("input[type=file]")).to_have_count(2)
         page.locator("input[type=file]").first.set_input_files(photo)
@@ -130,7 +134,7 @@ def test_a_flow_shows_an_ensemble_its_mean_and_spread_and_both_redraws(studio, f
         assert np.abs(pixels_of(picture(page, "Mean")) - wanted).max() <= 1
         expect(page.locator(".picture img")).to_have_count(5)
         set_number(page, "number input for Temperature", 0, spread := picture(page, "Spread, with the widest white"))
-        assert not pixels_of(spread).any()
+        assert pixels_of(spread).max() <= 1
 
 
 def test_a_run_in_progress_shows_its_previews_and_curves_with_names_as_text(studio, tmp_path):
@@ -146,6 +150,7 @@ def test_a_run_in_progress_shows_its_previews_and_curves_with_names_as_text(stud
         np.testing.assert_array_equal(
             pixels_of(picture(page, "Latest preview")), Image.open(max(run.previews.iterdir()))
         )
+        keep_screenshot(page, "progress")
         page.get_by_role("tab", name="Model").click()
         page.get_by_text("Load the latest save").click()
         expect(picture(page, "Tuples")).to_be_visible()

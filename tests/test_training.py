@@ -14,6 +14,7 @@ import samewise
 from samewise import SamewiseError
 from samewise.generator import recipes
 from samewise.generator.adversarial import Adversarial
+from samewise.generator.discriminator import Discriminator
 from samewise.training import budget, loop
 from samewise.training.optimiser import Adam
 from samewise.training.options import Options
@@ -161,6 +162,19 @@ def test_a_non_finite_loss_or_gradient_changes_nothing(loss):
     assert all(map(torch.equal, before, (weight, *optimiser.buffers()), strict=True))
     optimiser.descend({"loss": weight.sum()}, 0.1)
     assert weight.tolist() == pytest.approx([0.8] * 3)
+
+
+def test_in_bf16_the_penalty_stays_in_float32(squares, tmp_path, monkeypatch):
+    seen, forward = set(), Discriminator.forward
+
+    def watched(self, images, domains):
+        seen.add((sys._getframe(3).f_code.co_name, torch.is_autocast_enabled("cpu")))
+        return forward(self, images, domains)
+
+    monkeypatch.setattr(Discriminator, "forward", watched)
+    samewise.train("generator", squares, tmp_path, images=16, recipe="plain", precision="bf16", **TINY)
+    assert seen == {("_score", True), ("_r1", False)}
+    assert not any(record["skipped"] for record in log_of(tmp_path))
 
 
 def poison_scores(patch, is_time):

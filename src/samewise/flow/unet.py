@@ -16,7 +16,7 @@ class Wrap(torch.autograd.Function):
 
     @staticmethod
     def forward(_: Any, x: Tensor) -> Tensor:
-        wide = x.new_empty(x.shape[0], x.shape[2] + 2, x.shape[3] + 2, x.shape[1]).permute(0, 3, 1, 2)
+        wide = x.new_empty(len(x), x.shape[2] + 2, x.shape[3] + 2, x.shape[1]).permute(0, 3, 1, 2)
         wide[:, :, 1:-1, 1:-1], wide[:, :, 0, 1:-1], wide[:, :, -1, 1:-1] = x, x[:, :, -1], x[:, :, 0]
         wide[..., 0], wide[..., -1] = wide[..., -2], wide[..., 1]
         return wide
@@ -39,6 +39,8 @@ class Conv(nn.Conv2d):
         self.periodic = periodic
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.periodic and torch.compiler.is_exporting():  # one operator there, where `Wrap` would be dozens
+            return super().forward(F.pad(x, (1, 1, 1, 1), "circular"))
         return super().forward(Wrap.apply(x) if self.periodic else x)
 
 

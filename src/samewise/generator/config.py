@@ -73,7 +73,7 @@ class WarmStartSettings:
     drawings: Weight  # weight of the distance between the codes of an image and of its line drawing
     leak: Weight  # weight of what a critic can tell of the domain from the code
     anchor: Weight  # weight of the coarse reconstruction that goes on in the adversarial phase
-    divergence_steps: Count = 200  # over which the code's price rises, so that it is of use before it has one
+    is_inherited: bool = False  # whether the network has been trained before
 
 
 @dataclass(frozen=True, config=STRICT)

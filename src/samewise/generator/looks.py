@@ -45,7 +45,7 @@ def features(canvas: Tensor) -> Tensor:
     slope = (smoothed(*rows(right - left)).square() + (below - above).square() + 1e-4).sqrt()
     # With the batch as its channels, and those last in memory, pooling is vectorised.
     signed = torch.cat([padded, -padded]).transpose(0, 1).contiguous(memory_format=torch.channels_last)
-    brightest, darkest = F.max_pool2d(signed, 3, 1).transpose(0, 1).contiguous().chunk(2)
+    brightest, darkest = F.max_pool2d(signed, 3, 1).transpose(0, 1).contiguous().unflatten(0, (2, -1))
     rise, fall = brightest - brightness, darkest + brightness
     blur = smoothed(above, level, below) - brightness
     return torch.cat([rise, fall, slope, blur, canvas, canvas.square(), torch.ones_like(brightness)], 1)

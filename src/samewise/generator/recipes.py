@@ -33,7 +33,7 @@ def choose_settings(size: Size, options: Options, device: Device) -> Settings:
     base, method = split_recipe(options.recipe)
     settings = _choose_base(base, size, options, device)
     if options.start_from and settings.warm_start:  # enough to place the new images, without blurring all it knows
-        gentle = replace(settings.warm_start, share=0.1, rate=0.005, divergence_steps=1)
+        gentle = replace(settings.warm_start, share=0.1, rate=0.005, is_inherited=True)
         settings = replace(settings, warm_start=gentle)
     architecture = replace(settings.architecture, method=method, posed=bool(options.pairs))  # type: ignore[arg-type]
     if options.style_dimension:
@@ -68,7 +68,7 @@ def _choose_base(base: str, size: Size, options: Options, device: Device) -> Set
 
 
 def default(size: Size, width: int, batch: int) -> Settings:
-    """The best that we have measured. docs/method.md gives the reason for each departure from the paper."""
+    """The best that we have measured. docs/generator.md gives the reason for each departure from the paper."""
     convolutions, candidates = 2 * len(pyramid(size)) - 1, 8
     return Settings(
         architecture=Architecture(

@@ -68,8 +68,6 @@ class GeneratorTrainee(Trainee[ImageSet]):
         parent.lend("adversarial.discriminator", self.adversarial.discriminator, self.domains)
         if self.network.latent and not set(self.domains) <= set(parent.model.domains):
             self.network.latent.reopen()
-        if self.warm_start:
-            self.warm_start.is_inherited = True
 
     @property
     def settled(self) -> float:

@@ -24,6 +24,7 @@ Sparsity = Callable[[], Tensor]  # the mask's cost
 
 NATS = 0.01  # the scale of the evidence bound beside the other terms
 RAMP_STEPS = 30
+DIVERGENCE_RAMP_STEPS = 200  # so that the code is of use before it has a price
 FIRST_CONTRAST = 0.1
 CODES_TO_FIT = 12_000
 COARSE_SIDE = 16
@@ -46,7 +47,7 @@ class WarmStart(nn.Module):
         # The looks are held: squared error would fit them to a blurred canvas.
         self.optimiser = Adam(network.split_weights()[0], betas=(0.9, 0.99), muon=settings.muon)
         self.critic = Critic(network.architecture.latent, len(examples.images.rows), fabric.device)
-        self.device, self.is_inherited = fabric.device, False
+        self.device = fabric.device
 
     def step(self, network: Network, step: Step, progress: float, sparsity: Sparsity) -> Losses:
         settings, domain_count = self.settings, len(self.examples.images.rows)
@@ -56,7 +57,7 @@ class WarmStart(nn.Module):
         # A quarter of the codes are also decoded in another domain, where their canvas should not change.
         twins = len(lesson.domains) // 4
         others = (lesson.domains[:twins] + step.rng.integers(1, domain_count, twins)) % domain_count
-        price = NATS * min((step.number + 1) / settings.divergence_steps, 1)
+        price = NATS * (1.0 if settings.is_inherited else min((step.number + 1) / DIVERGENCE_RAMP_STEPS, 1))
         rate = settings.rate * min((step.number + 1) / RAMP_STEPS, 1) * min(2 * (1 - progress) + 0.1, 1)
         drawn = lesson, others, self.examples.to_draw_lines_of(step, twins)
         return step.run(self._learn, network, sparsity, step.normal, *drawn, price, rate)
@@ -66,7 +67,7 @@ class WarmStart(nn.Module):
         images = self.examples.images
         source = search_looks(network.looks, self.examples, self.settings.look_steps, step.rng)
         self.examples.stand_ins[network.looks.lines.cpu()] = source
-        if not self.is_inherited:
+        if not self.settings.is_inherited:
             _start_at_mean_colour(network, step.draw_from(images, np.full(self.settings.batch, source)))
         peers.copy_leader(network, self.examples)
 
@@ -114,7 +115,7 @@ class WarmStart(nn.Module):
 
     def _posterior(self, network: Network, real: Tensor, domains: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Without `domains`, the images have no colours to undo."""
-        assert network.encoder and network.looks
+        assert network.encoder is not None and network.looks is not None
         real = real if domains is None else network.looks.undo(real, domains)
         with self.autocast():
             return network.encoder(real)
@@ -124,7 +125,8 @@ class WarmStart(nn.Module):
         """Fit the network's prior to the codes of real images, at a small share of what the phase has cost."""
         assert network.prior is not None
         batch = step.portion(self.settings.batch)
-        batches = range(min(CODES_TO_FIT, step.images // 2) // batch + 1)
+        least = CODES_TO_FIT // 2 if self.settings.is_inherited else 0  # its codes are good, however short the phase
+        batches = range(min(CODES_TO_FIT, max(step.images // 2, least)) // batch + 1)
         drawn = ((as_input(part, self.device) for part in self.examples.lesson(step, batch)[2:]) for _ in batches)
         posteriors = [self._posterior(network, real, domains) for real, domains in drawn]
         mean, log_deviation = (

@@ -46,14 +46,15 @@ class GeneratorGraph(Graph[Generator]):
         if model.description.config.method == "cogan":
             raise SamewiseError("CoGAN routes each image through its own layers, and cannot be exported to ONNX.")
         super().__init__(model)
-        self.lengths = [model.network.eps_randomness, model.network.noise_randomness]
 
     def example(self, batch: int, rng: torch.Generator) -> dict[str, Tensor]:
-        return {"noise": torch.randn(batch, sum(self.lengths), generator=rng), "domain": self.domains(batch)}
+        length = self.network.eps_randomness + self.network.noise_randomness
+        return {"noise": torch.randn(batch, length, generator=rng), "domain": self.domains(batch)}
 
     def forward(self, noise: Tensor, domain: Tensor) -> Tensor:
-        network, (latents, rest) = self.network, noise.split(self.lengths, 1)
-        return _restored(network.render(network.styles(network.eps(latents), domain), rest), self.pixels)
+        network, latents = self.network, self.network.eps_randomness
+        styles = network.styles(network.eps(noise[:, :latents]), domain)
+        return _restored(network.render(styles, noise[:, latents:]), self.pixels)
 
 
 class TranslatorGraph(Graph[Translator]):

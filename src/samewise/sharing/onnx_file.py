@@ -28,7 +28,8 @@ def to_onnx(model: Generator | Translator | Flow) -> bytes:
     inputs = graph.example(TRACED_BATCH, rng)
     graph(**inputs)  # which fills the layers' caches with real tensors, where tracing would leave fake ones
     say("Exporting to ONNX")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in "torch.onnx", "onnxscript":
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             graph,

@@ -1,6 +1,8 @@
 """What the panels share."""
 
 import html
+import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,6 +35,11 @@ def follow(update: Callable[..., Any], inputs: Sequence[Component], outputs: Seq
         try:
             return update(*values)
         except SamewiseError as error:
-            raise gr.Error(html.escape(str(error)), print_exception=False) from None
+            message = re.sub(
+                re.escape(os.environ["GRADIO_TEMP_DIR"]) + r"\W\w+\W", "", str(error)
+            )  # an upload's folder
+            raise gr.Error(html.escape(message), print_exception=False) from None
 
+    for control in inputs:  # Gradio does not infer it for a part of the page that is drawn later
+        control.interactive = True
     gr.on(None, guarded, inputs, outputs, trigger_mode="always_last", show_progress="hidden")

@@ -33,7 +33,9 @@ def add(model: Flow) -> None:
         results: list[Pixels | None] = [
             draw_grid(members.reshape(-1, COLUMNS, *members.shape[1:]), pixels, [""] * COLUMNS),
             as_shown(members.mean(0), pixels),
-            as_shown(spread, PixelFormat(pixels.channels, "float32", 0, float(spread.max()))),
+            as_shown(
+                spread, PixelFormat(pixels.channels, "float32", 0, max(float(spread.max()), pixels.half_range / 50))
+            ),
         ]
         first = read_image(target, model.size) if target else members[0]
         for part in redraws:
@@ -51,7 +53,7 @@ def add(model: Flow) -> None:
             )
             count = gr.Slider(COLUMNS, 8 * COLUMNS, 2 * COLUMNS, step=COLUMNS, label="Members")
             seed, temperature = controls.seed(), gr.Slider(0, 2, 1, step=0.05, label="Temperature")
-            target = controls.drop_zone("A target to redraw, in place of the first member")
+            target = controls.drop_zone("Target to redraw")
             target.visible = bool(redraws)
         with gr.Column(scale=3):
             ensemble, mean, spread, *redrawn = pictures(condition.value, None, count.value, 0, 1)

@@ -22,11 +22,10 @@ def add(model: Generator) -> None:
         with gr.Column(scale=1):
             seed = controls.seed()
             truncation = gr.Slider(0, 1.5, 1, step=0.05, label="Truncation", info="Below 1, more typical, less varied")
-            with gr.Column(elem_classes="sliders"):
-                shifts = [
-                    gr.Slider(-REACH, REACH, 0, step=0.1, label=f"Style {number + 1}")
-                    for number in range(model.inspect().get("style_dimension", 0))
-                ]
-        with gr.Column(scale=3):
-            tuples = controls.picture("Tuples", grid(0, 1))
+            shifts = [
+                gr.Slider(-REACH, REACH, 0, step=0.1, label=f"Style {number + 1}")
+                for number in range(model.inspect().get("style_dimension", 0))
+            ]
+        with gr.Column(scale=3, elem_classes="pinned"):
+            tuples = controls.picture("Tuples", grid(0, 1), 600)
     controls.follow(grid, [seed, truncation, *shifts], [tuples])

@@ -15,10 +15,12 @@ from samewise.training.run import Run
 from samewise.translator.model import Translator
 
 STYLE = """
-.picture img { image-rendering: pixelated; }
+.picture img { image-rendering: pixelated; object-fit: contain !important; }
+.picture .image-frame { width: 100%; height: 100%; padding-top: 28px; box-sizing: border-box; }
 .curves { display: grid; grid-template-columns: repeat(auto-fill, minmax(260px, 1fr)); gap: 12px; }
 .curves img { background: white; width: 100%; }
-.sliders { max-height: 420px; overflow-y: auto; flex-wrap: nowrap; }
+.pinned { position: sticky; top: 8px; align-self: flex-start; }
+.gradio-container { overflow: visible !important; }
 """
 
 

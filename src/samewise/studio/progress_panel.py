@@ -41,5 +41,5 @@ def add_progress(page: gr.Blocks, run: Run) -> None:
 
     seen = gr.State()
     with gr.Row():
-        outputs = seen, controls.picture("Latest preview"), gr.HTML()
+        outputs = seen, controls.picture("Latest preview", height=640), gr.HTML()
     gr.on([page.load, gr.Timer(SECONDS_BETWEEN_LOOKS).tick], look, seen, outputs, show_progress="hidden")

@@ -30,8 +30,11 @@ def add(model: Translator) -> None:
         with gr.Column(scale=1):
             file = controls.drop_zone("Image")
             to = gr.Dropdown(list(model.domains), value=model.domains[0], label="Into the domain")
-            reference = controls.drop_zone("Reference: an image of that domain, for its style")
-            is_random, seed = gr.Checkbox(label="Else a random style, not the typical one"), controls.seed()
+            reference = controls.drop_zone("Style reference, of that domain")
+            is_random, seed = (
+                gr.Checkbox(label="Random style", info="Without a reference. Otherwise the typical one."),
+                controls.seed(),
+            )
         with gr.Column(scale=3):
             with gr.Row():
                 shown = [controls.picture(label, height=480) for label in ("Input", "Translation")]

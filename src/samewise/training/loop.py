@@ -92,7 +92,7 @@ def _lead(stepper: Stepper, records: Records, run: Run, signals: list[int]) -> N
     log, save, preview, score = (
         Timer(*every, position) for every in (LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY, SCORE_EVERY)
     )
-    last_look = time.monotonic()
+    last_look, scoring_pause = time.monotonic(), 0.0
 
     with Progress("Training", position.progress) as display:
         while position.progress < 1 and not stepper.stop:
@@ -106,10 +106,11 @@ def _lead(stepper: Stepper, records: Records, run: Run, signals: list[int]) -> N
             if position.progress == 1:
                 trainee.finish()
             status, scores, scoring_since = trainee.status(), {}, time.monotonic()
-            if not stopping and score.rings(budget.scoring_seconds / SCORING_SHARE):
+            if not stopping and score.rings(scoring_pause):
                 scores = trainee.scores()
                 display.footer, status = _describe_scores(scores), status | records.judge(scores)
-                budget.scoring_seconds = time.monotonic() - scoring_since
+                earlier, budget.scoring_seconds = budget.scoring_seconds, time.monotonic() - scoring_since
+                scoring_pause = min(earlier, budget.scoring_seconds) / SCORING_SHARE  # one slow turn is no guide
             details = [f"{name.replace('_', ' ')} {value:,.6g}" for name, value in status.items()]
             display.show(position.progress, "  ".join([f"{position.images:,} images", *details]))
             if log.rings() or scores or stopping:

@@ -39,7 +39,8 @@ class Mapping(nn.Module):
         initialise(self)
 
     def forward(self, latents: Tensor, domains: Tensor) -> Tensor:
-        return self.layers(latents).take_along_dim(domains.view(1, -1, 1), 0)[0]
+        every = self.layers(latents)
+        return every.gather(0, domains.view(1, -1, 1).expand(1, -1, every.shape[2]))[0]
 
     def typical(self, domains: Tensor) -> Tensor:
         """The mean style of each of `domains`."""
