@@ -12,9 +12,14 @@ def sliced_distance(found: Tensor, wanted: Tensor, directions: Tensor) -> Tensor
     """The Wasserstein distance along `directions`, in the spread of `wanted`. Draws are the last side, on a CPU."""
     spreads = (directions @ wanted).std(1, keepdim=True) + 0.1 * directions.norm(dim=1, keepdim=True)
     found, wanted = (directions / spreads @ draws for draws in (found, wanted))
-    # NumPy sorts several times as fast as torch.
-    order, ranked = torch.from_numpy(found.detach().numpy().argsort()), torch.from_numpy(np.sort(wanted.numpy()))
-    return (found.gather(-1, order) - ranked).abs().mean((-2, -1))
+    return (_sorted(found) - _sorted(wanted)).abs().mean((-2, -1))
+
+
+def _sorted(draws: Tensor) -> Tensor:
+    """NumPy sorts several times as fast as torch, and faster again when it need not give the order."""
+    if draws.requires_grad:
+        return draws.gather(-1, torch.from_numpy(draws.detach().numpy().argsort()))
+    return torch.from_numpy(np.sort(draws.numpy()))
 
 
 def texture_distance(first: Tensor, second: Tensor) -> float:
