@@ -59,6 +59,9 @@ def contents(folder):
         KAGGLE,
         "\ufeff" + KAGGLE.replace(",", ";") + ";;;;;;\n",
         KAGGLE.replace("-1", "0"),
+        KAGGLE.replace("-1", "FALSE").replace(",1", ",TRUE").replace(",", "\t"),
+        KAGGLE.replace(",", ";").replace("-1", "\u22121,00"),
+        "My faces,,\nExported,today\n\n" + KAGGLE.replace("_", " ").replace("\n", ',,"a note, with a comma"\n'),
         KAGGLE.removeprefix("image_id"),
         "".join(f"{number or ''},{line}\n" for number, line in enumerate(KAGGLE.replace("-1", "-1.0").splitlines())),
     ],
@@ -100,7 +103,8 @@ def test_any_attributes_make_domains(celeba, tmp_path, attributes, expected):
         (ORIGINAL.encode(), "Mustache+not_Male", "No training face"),
         (ORIGINAL.encode()[:-8], "Male", "Line 11"),
         (ORIGINAL.encode("utf-16"), "Male", "UTF-8"),
-        (b"", "Male", "no rows"),
+        (b"", "Male", "needs headings"),
+        (KAGGLE.replace("jpg,-1", "jpg,n/a").encode(), "Black_Hair", "Line 4 .* has 'n/a'"),
     ],
 )
 def test_a_bad_request_names_the_cause_and_writes_nothing(celeba, tmp_path, table, attributes, message):
