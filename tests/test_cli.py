@@ -96,6 +96,8 @@ def test_every_long_phase_shows_the_time_left(three_colours, local, tmp_path, mo
         ("check", three_colours),
         ("train", "generator", three_colours, "--out", tmp_path / "run", "--images=16", "--recipe=plain"),
         ("sample", tmp_path / "run", "--out", tmp_path / "out"),
+        ("translate", tmp_path / "run", tmp_path / "out/red/000000.png", "--out", tmp_path / "new", "--refine=0"),
+        ("video", tmp_path / "run", "--out", tmp_path / "walk.gif", "--seconds=1"),
         ("evaluate", tmp_path / "out", three_colours, "--count=8", *weights),
     ):
         cli(*command)

@@ -11,7 +11,8 @@ import samewise
 from samewise import SamewiseError
 from samewise.training.options import Allowance, Options
 from samewise.training.request import compose
-from samewise.training.run import Run, RunConfig
+from samewise.training.run import Run
+from samewise.training.run_config import RunConfig
 
 TOML = """# für die Quadrate
 kind = "generator"

@@ -101,6 +101,14 @@ def test_a_signal_to_a_helper_saves_and_stops_all(running, tmp_path):
     assert leader.returncode == 128 + signal.SIGTERM
 
 
+def test_two_devices_fine_tune_and_extend(trained, three_colours, tmp_path):
+    samewise.train(
+        "generator", three_colours, tmp_path, start_from=trained, images=64, batch=16, device="cpu", devices=2
+    )
+    samewise.resume(tmp_path, images=32)
+    assert (log_of(tmp_path)[-1]["progress"], log_of(tmp_path)[-1]["images"]) == (1, 96)
+
+
 def test_a_run_of_one_device_resumes_on_two(squares, tmp_path, monkeypatch, capsys):
     step, before = GeneratorTrainee.step, dict(os.environ)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

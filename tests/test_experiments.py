@@ -10,7 +10,7 @@ import torch
 
 from samewise.data.mnist import COLOURS
 from samewise.training.options import BASES, Options
-from samewise.training.run import RunConfig
+from samewise.training.run_config import RunConfig
 
 
 def test_every_trial_is_a_valid_request():

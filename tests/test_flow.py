@@ -169,6 +169,7 @@ def test_a_run_that_gets_worse_delivers_its_best_weights(tmp_path, monkeypatch):
     model = samewise.train("flow", data, tmp_path / "run", images=160, **TINY)
     assert 0 < log_of(tmp_path / "run")[-1]["best_at"] <= 0.5
     assert model.network.flow.levels[0].steps[0].shift.abs().max() < 1
+    assert samewise.load(tmp_path / "run/last.safetensors").network.flow.levels[0].steps[0].shift.min() > 10
 
 
 def test_crps_is_that_of_the_law_whatever_the_ensembles_size():

@@ -41,6 +41,12 @@ def test_the_flow_inverts(channels, periodic):
     torch.testing.assert_close(flow.inverse(latents), x, atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize("temperature", [0, 0.5, 1, 2])
+def test_a_sample_gives_its_latents_back_at_any_temperature(temperature):
+    flow, latents = random_flow().flow, temperature * torch.randn(4, 256)
+    torch.testing.assert_close(flow(flow.inverse(latents))[0], latents, atol=1e-2, rtol=0)
+
+
 @pytest.mark.parametrize("periodic", [False, True])
 def test_the_log_determinant_is_autograds(periodic):
     flow, x = random_flow(periodic=periodic).flow.double(), torch.randn(1, 1, 16, 16).double()

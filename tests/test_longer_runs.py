@@ -84,6 +84,7 @@ def test_a_fine_tuning_run_resumes_without_its_parent(trained, three_colours, tm
         ("flow", {}, "is a generator, and this needs a flow"),
         ("generator", {"size": 32}, "leave --size out"),
         ("generator", {"width": 8}, "its own width"),
+        ("generator", {"settings": {"architecture": {"mapping_depth": 7}}}, "sets the architecture"),
         ("generator", {"recipe": "plain"}, "another design"),
     ],
 )
@@ -110,6 +111,14 @@ def test_an_extension_stays_in_the_last_phase_and_keeps_the_finished_model(train
     assert_same_run(*runs)
 
 
+def test_a_signal_at_the_end_of_one_budget_stops_the_next(trained, tmp_path, monkeypatch):
+    samewise.resume(run := shutil.copytree(trained, tmp_path / "first"), images=80)
+    monkeypatch.setattr(GeneratorTrainee, "finish", lambda _: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(KeyboardInterrupt):
+        samewise.train(config=run / "config.json", out=tmp_path / "second")
+    assert log_of(tmp_path / "second")[-1]["images"] == 328
+
+
 def test_minutes_extend_a_budget_of_images(trained, tmp_path):
     samewise.resume(run := shutil.copytree(trained, tmp_path / "run"), minutes=0.001)
     assert (log_of(run)[-1]["progress"], log_of(run)[-1]["images"]) == (1, 328)
@@ -117,7 +126,7 @@ def test_minutes_extend_a_budget_of_images(trained, tmp_path):
 
 def test_a_refused_extension_leaves_the_run_finished(tmp_path):
     data = write_squares(tmp_path / "data", {"a": (255, 0, 0), "b": (0, 255, 0)}, count=2)
-    samewise.train("generator", data, tmp_path / "run", images=16, **TINY)
+    samewise.train("generator", data, tmp_path / "run", images=32, **TINY)
     before = Run(tmp_path / "run").read_config()
     Image.new("RGB", (16, 16)).save(data / "a/new.png")
     with pytest.raises(SamewiseError, match="have changed"):
@@ -131,15 +140,14 @@ def test_the_best_model_is_kept_beside_the_last_across_sittings(squares, tmp_pat
     scores, saved = iter([0.1, 0.6, 0.2, 0.5, 0.4, 0.3]), []
 
     def scripted(self, _):
-        self.write_model(tmp_path / "now")
-        saved.append((tmp_path / "now").read_bytes())
+        saved.append(self.model.sample(2)["red"].tobytes())
         return next(scores)
 
     monkeypatch.setattr(GeneratorTrainee, "overall", scripted)
     samewise.train("generator", squares, run := tmp_path / "run", images=32, **TINY)
     samewise.resume(run, images=24)
     assert [record["score"] for record in log_of(run)] == [0.1, 0.6, 0.2, 0.5, 0.4, 0.3]
-    assert (Run(run).best.read_bytes(), Run(run).model.read_bytes()) == (saved[1], saved[-1])
+    assert [samewise.load(path, "cpu").sample(2)["red"].tobytes() for path in (Run(run).best, run)] == saved[1::4]
     assert saved[1] != saved[-1]
 
 
@@ -155,10 +163,6 @@ def test_the_score_falls_with_blur_noise_collapse_and_misalignment(squares):
     )
     assert best > 0.85
     assert max(others) < 0.8 * best
-
-
-def test_a_flow_keeps_its_last_weights_beside_its_best(flow):
-    assert samewise.load(Run(flow).last).size == samewise.load(flow).size
 
 
 def test_tensorboard_shows_the_log_and_the_previews(squares, tmp_path):

@@ -31,7 +31,7 @@ def fields_of(path):
 
 def use(model):
     if isinstance(model, Generator):
-        return model.sample(1)
+        return np.stack(list(model.sample(1).values()))
     own = getattr(model.description, "condition", model.description.pixels)
     image = np.full((*model.size, own.channels), (own.low + own.high) / 2).astype(own.dtype)
     return model.translate(image, *model.domains[:1])
@@ -91,7 +91,7 @@ def test_with_any_one_value_changed_a_file_is_refused_or_works(tmp_path_factory,
     path = tmp_path_factory.mktemp("changed") / "model"
     save_file(load_file(STORED[kind]), path, {"samewise": json.dumps(tree_unflatten(leaves, layout))})
     try:
-        assert len(use(samewise.load(path, "cpu")))
+        assert np.isfinite(use(samewise.load(path, "cpu"))).all()
     except SamewiseError as error:
         assert str(path) in str(error) or "learnt nothing" in str(error)
 

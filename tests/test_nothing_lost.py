@@ -17,8 +17,8 @@ import pytest
 from conftest import TINY, assert_same_run
 
 import samewise
-from samewise import SamewiseError
-from samewise.training import loop
+from samewise import SamewiseError, files
+from samewise.training import loop, saves
 from samewise.training.run import Run
 
 COMMAND = sys.executable, "-m", "samewise"
@@ -26,8 +26,8 @@ COMMAND = sys.executable, "-m", "samewise"
 
 def resume_saving_always(run, saved):
     """With a save at every step, most moments are in the middle of one."""
-    loop.SECONDS_BETWEEN_LOOKS, loop.SAVE_EVERY, save = 0, (1, 0), loop.save_state
-    loop.save_state = lambda *call: (save(*call), saved.send(True))
+    loop.SECONDS_BETWEEN_LOOKS, loop.SAVE_EVERY, save = 0, (1, 0), loop.save
+    loop.save = lambda *call: (save(*call), saved.send(True))
     samewise.resume(run)
 
 
@@ -36,7 +36,7 @@ def test_fifty_kills_at_random_moments_lose_nothing(squares, tmp_path):
     samewise.train("generator", squares, tmp_path / "unbroken", **options)
     run, rng = Run(tmp_path / "killed"), np.random.default_rng(0)
     run.write_config(Run(tmp_path / "unbroken").read_config())
-    context, saves = multiprocessing.get_context("forkserver"), set()
+    context, seen = multiprocessing.get_context("forkserver"), set()
     context.set_forkserver_preload(["samewise.sitting", "samewise.api.models", "torch._dynamo", "conftest"])
     for number in range(50):
         heard, told = context.Pipe(duplex=False)
@@ -49,9 +49,9 @@ def test_fifty_kills_at_random_moments_lose_nothing(squares, tmp_path):
         assert process.exitcode == -signal.SIGKILL
         for path in filter(Path.exists, (run.model, run.best)):
             samewise.load(path, "cpu").sample(1)
-            saves.add(path.read_bytes())
-        assert run.model.exists() or not run.state.exists()
-    assert len(saves) >= 40
+            seen.add(path.read_bytes())
+        assert run.state.exists() or not run.model.exists()
+    assert len(seen) >= 40
     samewise.resume(run.folder)
     assert_same_run(tmp_path / "unbroken", run.folder)
 
@@ -61,7 +61,7 @@ def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(squares, tr
     run, write, spoilt = Run(tmp_path), Path.write_bytes, set()
 
     def filling(path, content):
-        if run.state.exists() and next(left) <= 0:
+        if run.model.exists() and next(left) <= 0:
             write(path, content[: len(content) // 2])
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return write(path, content)
@@ -125,3 +125,28 @@ def test_a_damaged_state_is_named_and_the_model_stays(trained, labelled_flow, tm
     with pytest.raises(SamewiseError, match=r"state\.safetensors"):
         samewise.resume(run.folder, images=8)
     assert run.model.read_bytes() == Run(trained).model.read_bytes()
+
+
+def test_a_run_that_has_lost_its_state_is_not_started_over(trained, tmp_path):
+    (run := Run(shutil.copytree(trained, tmp_path / "run"))).state.unlink()
+    with pytest.raises(SamewiseError, match=r"is gone.*--start-from"):
+        samewise.resume(run.folder)
+    assert (run.model.read_bytes(), run.log.read_bytes()) == (
+        Run(trained).model.read_bytes(),
+        Run(trained).log.read_bytes(),
+    )
+
+
+def test_an_extension_that_fills_the_disk_goes_on_later(trained, tmp_path, monkeypatch):
+    broken, unbroken = (shutil.copytree(trained, tmp_path / name) for name in ("broken", "unbroken"))
+
+    def full(path, *_):
+        with files.writing(path):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(SamewiseError, match="No space left"):
+        patch.setattr(saves, "write_tensors", full)
+        samewise.resume(broken, images=40)
+    samewise.resume(broken)
+    samewise.resume(unbroken, images=40)
+    assert_same_run(unbroken, broken)

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from samewise.flow.network import Funs
 from samewise.generator import recipes
 from samewise.layers.adaptive import AdaptiveAugment
+from samewise.schema import as_json
 from samewise.sitting import TRAINEES
 from samewise.training.optimiser import Adam
 from samewise.training.options import Options
@@ -40,7 +41,9 @@ class Strays(TorchDispatchMode):
 def build(kind, recipe, data, device, folder):
     trainee, options = TRAINEES[kind], Options(recipe=recipe, **TINY)
     fabric = SimpleNamespace(device=torch.device(device), autocast=nullcontext)
-    return trainee(trainee.choose_settings((16, 16), options, "cpu"), trainee.load(data, (16, 16)), fabric, Run(folder))
+    return trainee(
+        as_json(trainee.choose_settings((16, 16), options, "cpu")), trainee.load(data, (16, 16)), fabric, Run(folder)
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from PIL import Image, ImageSequence
 
 import samewise
 from samewise import SamewiseError
-from samewise.data.folders import read_image
+from samewise.data.reading import read_image
 from samewise.flow import ensembles
 from samewise.generator import recipes
 from samewise.generator.model import Generator
@@ -135,7 +135,7 @@ def test_a_model_loads_by_its_hub_id_and_then_needs_no_network(trained, tmp_path
 def test_a_slip_in_a_local_path_is_not_sent_to_the_hub(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()
-    assert not any(map(hub_id, ["runs/typo", "a/b.safetensors", "a/b/c", "../a", "/a/b", "a"]))
+    assert not any(map(hub_id, ["runs/typo", "./a/b", "a/b.safetensors", "a/b/c", "../a", "/a/b", "a"]))
     assert hub_id("hf://runs/typo@v1").group("id", "revision") == ("runs/typo", "v1")
 
 

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -16,10 +17,12 @@ from samewise.generator import recipes
 from samewise.generator.adversarial import Adversarial
 from samewise.generator.discriminator import Discriminator
 from samewise.training import budget, loop
+from samewise.training.machine import choose_device
 from samewise.training.optimiser import Adam
 from samewise.training.options import Options
 from samewise.training.run import Run
 from samewise.training.tensor_file import read_tensors
+from samewise.translator.reader import Reader
 
 
 def test_it_learns_aligned_varied_tuples_without_pairs(generator):
@@ -175,6 +178,28 @@ def test_in_bf16_the_penalty_stays_in_float32(squares, tmp_path, monkeypatch):
     samewise.train("generator", squares, tmp_path, images=16, recipe="plain", precision="bf16", **TINY)
     assert seen == {("_score", True), ("_r1", False)}
     assert not any(record["skipped"] for record in log_of(tmp_path))
+
+
+def test_a_translators_penalty_does_too(squares, tmp_path, monkeypatch):
+    seen, forward = set(), Reader.forward
+
+    def watched(self, images, domains):
+        if self.outputs == 1:  # the discriminator
+            seen.add((images.is_leaf and images.requires_grad, torch.is_autocast_enabled("cpu")))
+        return forward(self, images, domains)
+
+    monkeypatch.setattr(Reader, "forward", watched)
+    samewise.train("translator", squares, tmp_path, images=8, recipe="stargan", precision="bf16", **TINY)
+    assert seen == {(True, False), (False, True)}
+
+
+@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")])
+def test_the_best_device_is_chosen_and_a_missing_one_named(monkeypatch, cuda, mps, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.mps, "is_available", lambda: mps)
+    assert choose_device(None) == chosen
+    with nullcontext() if cuda else pytest.raises(SamewiseError, match="no cuda device"):
+        choose_device("cuda")
 
 
 def poison_scores(patch, is_time):

@@ -14,7 +14,8 @@ from samewise.files import PathLike
 from samewise.schema import validated
 from samewise.training.options import Allowance, Kind, Options
 from samewise.training.request import compose
-from samewise.training.run import Run, RunConfig
+from samewise.training.run import Run
+from samewise.training.run_config import RunConfig
 from samewise.training.seat import Seat, given_seat
 
 if TYPE_CHECKING:
@@ -64,19 +65,18 @@ def resume(
         config, given = stopped.read_config(), {"devices": devices, "micro_batch": micro_batch}
         changes = {name: value for name, value in given.items() if value is not None}
         changed = replace(config, options=validated(Options, **asdict(config.options) | changes))
-        if minutes or images:
-            from samewise.training.saves import is_finished, saved_leg
+        from samewise.training.saves import extendable_from, require_state
 
-            if not is_finished(stopped):
-                raise SamewiseError(f"{run} has not finished, so it cannot be extended; resume it with no new budget.")
+        require_state(stopped)
+        if finished := extendable_from(stopped) if minutes or images else None:
             changed = replace(changed, extensions=(*config.extensions, more))
         if changed != config:
             stopped.write_config(changed)
         try:
             return _sit(stopped, seat, started)
         except SamewiseError:
-            if (minutes or images) and saved_leg(stopped).number < len(changed.extensions):
-                stopped.write_config(config)  # refused before a step was saved: the run is finished, as it was
+            if finished and not stopped.model_at(finished.images).exists():
+                stopped.write_config(config)  # refused before it began: the run is finished, as it was
             raise
 
 

@@ -23,13 +23,14 @@ def evaluate(model: PathLike | Model, data: PathLike, **options: Any) -> dict[st
     The result is fit for JSON.
     """
     request = validated(EvaluationOptions, **options)
-    subject = Path(model) if isinstance(model, str | os.PathLike) else model
-    for path in subject, Path(data):
-        if isinstance(path, Path) and not path.exists() and not (path is subject and hub_id(path)):
-            raise SamewiseError(f"{path} does not exist; give a model or a folder of images, then the real data.")
-    if isinstance(subject, Path) and _is_model(subject):
-        subject = load(subject, request.device)
-    return score(subject, Path(data), request).result
+    missing = "{} does not exist; give a model or a folder of images, then the real data."
+    if isinstance(model, str | os.PathLike) and not (Path(model).exists() or hub_id(model)):
+        raise SamewiseError(missing.format(model))
+    if not Path(data).exists():
+        raise SamewiseError(missing.format(data))
+    if not isinstance(model, str | os.PathLike):
+        return score(model, Path(data), request).result
+    return score(load(model, request.device) if _is_model(Path(model)) else Path(model), Path(data), request).result
 
 
 def report(run: PathLike, out: PathLike | None = None, data: PathLike | None = None, **options: Any) -> Path:

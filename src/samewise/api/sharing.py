@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 
 from samewise import files
 from samewise.api.models import Model, load
-from samewise.data.folders import read_image
+from samewise.data.reading import read_image
 from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.generator.model import Generator
@@ -47,7 +47,7 @@ def export(model: PathLike | Model, out: PathLike | None = None, *, onnx: bool =
         run = Run(given) if given and Run(given).config.is_file() else None
         write_hub_folder(opened, folder, run, to_onnx(opened) if onnx else None)
         return folder
-    path = Path(out) if out else _beside(given or Path())
+    path = Path(out) if out else _beside(str(model))
     path = path if path.suffix.lower() == ".onnx" else path / ONNX_FILE
     files.require_absent(path)
     files.write(path, to_onnx(opened))
@@ -87,7 +87,7 @@ def _opened(model: PathLike | Model, device: Device | None) -> Model:
     return load(model, device) if isinstance(model, str | os.PathLike) else model
 
 
-def _beside(model: Path) -> Path:
+def _beside(model: str) -> Path:
     if match := hub_id(model):
         return Path(f"{Path(match['id']).name}.onnx")
-    return model / ONNX_FILE if model.is_dir() else model.with_suffix(".onnx")
+    return Path(model, ONNX_FILE) if Path(model).is_dir() else Path(model).with_suffix(".onnx")

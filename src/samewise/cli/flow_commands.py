@@ -7,7 +7,7 @@ import samewise
 from samewise.training.options import Device
 
 
-def likelihood(model: Path, target: Path, /, condition: str, device: Device | None = None) -> None:
+def likelihood(model: str, target: Path, /, condition: str, device: Device | None = None) -> None:
     """Print the exact log-likelihood of a target given a condition, in nats.
 
     Args:
@@ -20,7 +20,7 @@ def likelihood(model: Path, target: Path, /, condition: str, device: Device | No
 
 
 def redraw(
-    model: Path,
+    model: str,
     target: Path,
     /,
     part: Literal["specific", "invariant"],
@@ -49,7 +49,7 @@ def redraw(
 
 
 def swap(
-    model: Path,
+    model: str,
     target: Path,
     /,
     condition: str,
@@ -72,7 +72,7 @@ def swap(
 
 
 def interpolate(
-    model: Path,
+    model: str,
     first: Path,
     second: Path,
     /,

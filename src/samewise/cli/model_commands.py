@@ -11,7 +11,7 @@ from samewise.training.options import Device
 
 
 def sample(
-    model: Path,
+    model: str,
     /,
     out: Path,
     count: int = 24,
@@ -41,7 +41,7 @@ def sample(
 
 
 def translate(
-    model: Path,
+    model: str,
     input: Path,
     /,
     out: Path,
@@ -77,7 +77,7 @@ def translate(
     print(out)
 
 
-def inspect(model: Path, /, json: bool = False, out: Path | None = None) -> None:
+def inspect(model: str, /, json: bool = False, out: Path | None = None) -> None:
     """Show a model's domains and, for a generator or a flow, its mask and how much of it is open.
 
     Args:
@@ -95,7 +95,7 @@ def inspect(model: Path, /, json: bool = False, out: Path | None = None) -> None
         reports.print_model(facts)
 
 
-def studio(model: Path, /, port: int | None = None, device: Device | None = None) -> None:
+def studio(model: str, /, port: int | None = None, device: Device | None = None) -> None:
     """Try a model, or watch a run, on a page that only this machine can open.
 
     Args:
@@ -109,7 +109,7 @@ def studio(model: Path, /, port: int | None = None, device: Device | None = None
     serve(model, port, device)
 
 
-def export(model: Path, /, onnx: bool = False, hub: bool = False, out: Path | None = None) -> None:
+def export(model: str, /, onnx: bool = False, hub: bool = False, out: Path | None = None) -> None:
     """Write a model as ONNX, or as a folder for the Hugging Face hub.
 
     Args:
@@ -122,7 +122,7 @@ def export(model: Path, /, onnx: bool = False, hub: bool = False, out: Path | No
 
 
 def video(
-    model: Path,
+    model: str,
     /,
     out: Path,
     across: Literal["content", "style", "domains"] | None = None,

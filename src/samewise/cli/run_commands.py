@@ -37,10 +37,10 @@ def train(
     sparsity: float | None = None,
     style_dimension: int | None = None,
     pairs: Path | None = None,
-    teacher: Path | None = None,
+    teacher: str | None = None,
     symmetry: str | None = None,
     vgg_weights: Path | None = None,
-    start_from: Path | None = None,
+    start_from: str | None = None,
     tensorboard: bool = False,
 ) -> None:
     """Train a model. What you leave out is chosen from the data, the machine and the budget.

@@ -9,7 +9,7 @@ from samewise.training.options import Device
 
 
 def evaluate(
-    model: Path,
+    model: str,
     data: Path,
     /,
     json: bool = False,

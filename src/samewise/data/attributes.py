@@ -51,12 +51,9 @@ class Attributes:
         """Its heading as the table spells it, and whether each face has the attribute."""
         found = [number for number, heading in enumerate(self.headings) if heading.lower() == wanted.lower()]
         if len(found) != 1:
-            known = ", ".join(
-                own for own, values in zip(self.headings, self.values.T, strict=True) if values.min() < OTHER
-            )
-            raise SamewiseError(
-                f"The table has {'more than one' if found else 'no'} column {wanted!r}; it has {known}."
-            )
+            known = ", ".join(compress(self.headings, self.values.min(0) < OTHER))
+            problem = "more than one" if found else "no"
+            raise SamewiseError(f"The table has {problem} column {wanted!r}; it has {known}.")
         values = self.values[:, found[0]]
         if OTHER in values:
             place = self.places[values.argmax()]

@@ -1,53 +1,29 @@
 """Users' files into and out of a translation. Nothing is overwritten, and a bad file does not stop the others."""
 
-import io
 import math
 import os
-import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import groupby, islice
 from pathlib import Path, PurePosixPath
-from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image
 
-from samewise.data.decode import Pixels, Size, decode, fit
+from samewise.data.decode import Pixels, Size
 from samewise.data.depth import format_for
 from samewise.data.images import distinct
 from samewise.data.layout import has_image_suffix, has_pictures
 from samewise.data.pixel_format import PixelFormat
-from samewise.data.shards import skipping
+from samewise.data.reading import Opener, decode_entry, entry_for
 from samewise.data.source import Entry, Source
 from samewise.data.write import SUFFIXES, write_image
 from samewise.errors import SamewiseError
 from samewise.progress import say, track
 
 PIXELS_PER_BATCH = 2**16
-Opener = Callable[[Entry], IO[bytes]]
-
-
-def read_image(image: str | os.PathLike[str] | Image.Image | Pixels, size: Size | None = None) -> Pixels:
-    """One image, whole or cropped to `size`, as (height, width, channel). An array may also be a batch."""
-    if isinstance(image, str | os.PathLike):
-        if not (path := Path(image)).is_file():
-            raise SamewiseError(f"{path} is not a file; give an image file.")
-        return _decode(_entry(path, str(path)), lambda _: path.open("rb"), size)[0]
-    if isinstance(image, Image.Image):  # through a file, so that palettes, profiles and turns count as they do there
-        turn = {ExifTags.Base.Orientation: image.getexif().get(ExifTags.Base.Orientation, 1)}
-        image = image.convert("RGBA") if image.has_transparency_data else image
-        image.save(file := io.BytesIO(), "TIFF", tiffinfo=turn, compression="raw")
-        return _decode(Entry("The image", file.tell(), 0), lambda _: io.BytesIO(file.getvalue()), size)[0]
-    pixels = np.atleast_3d(image) if np.ndim(image) == 2 else np.asarray(image)
-    if pixels.ndim not in (3, 4) or pixels.shape[-1] not in (1, 3) or not pixels.size:
-        raise SamewiseError(f"An array of shape {np.shape(image)} is no image; give (height, width, 1 or 3 channels).")
-    pixels = pixels.astype(np.float32) if pixels.dtype.kind == "f" else pixels
-    if not np.isfinite(pixels).all():
-        raise SamewiseError("The image holds NaN or infinite values; replace them.")
-    return fit(pixels, size) if size and pixels.ndim == 3 else pixels
+MOST_OUTPUTS = 1_000_000  # of one input
 
 
 def numbered(count: int) -> list[str]:
@@ -58,17 +34,6 @@ def require_free(*stems: Path) -> None:
     for path in (Path(f"{stem}{suffix}") for stem in stems for suffix in SUFFIXES):
         if os.path.lexists(path):
             raise SamewiseError(f"{path} already exists and has an output's stem; choose another folder.")
-
-
-def _entry(path: Path, name: str) -> Entry:
-    return Entry(name, path.stat().st_size, 0)
-
-
-def _decode(entry: Entry, opener: Opener, size: Size | None = None) -> tuple[Pixels, Size]:
-    reasons: dict[str, str] = {}
-    with warnings.catch_warnings(action="ignore"), skipping(entry, reasons), opener(entry) as file:
-        return decode(file, size)
-    raise SamewiseError(f"{entry.name}: {reasons[entry.name]}.")
 
 
 class Job:
@@ -90,6 +55,8 @@ class Job:
             raise SamewiseError(f"{source} does not exist; give an image, or a folder or zip of images.")
         if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
             raise SamewiseError(f"{out} is inside {source}, where outputs would mix with inputs; choose one outside.")
+        if (count or 0) > MOST_OUTPUTS:
+            raise SamewiseError(f"An input can have {MOST_OUTPUTS:,} outputs; give a smaller --count.")
         self.source, self.out, self.pixels, self.size = source, out, pixels, size
         self.outputs = [f"/{name}" for name in (*numbered(count or 0), *extras)] or [""]
         self.skipped, self.sizes = 0, Counter[Size]()  # of the files
@@ -103,7 +70,7 @@ class Job:
                 source = stack.enter_context(Source(self.source))
                 entries, opener = source.entries(), source.open
             else:
-                entries, opener = [_entry(self.source, self.source.name)], lambda _: self.source.open("rb")
+                entries, opener = [entry_for(self.source, self.source.name)], lambda _: self.source.open("rb")
             for stems, batch in _batches(self._read(self._plan(entries), opener)):
                 for output, results in zip(self.outputs, translate(batch), strict=True):
                     written += map(write_image, (self.out / (stem + output) for stem in stems), results, strict=True)
@@ -133,7 +100,7 @@ class Job:
     def _read(self, stems: dict[Entry, str], opener: Opener) -> Iterator[tuple[str, Pixels]]:
         for entry, stem in track(stems.items(), len(stems), "Translating"):
             try:
-                pixels, original = _decode(entry, opener, self.size)
+                pixels, original = decode_entry(entry, opener, self.size)
                 format_for(pixels, self.pixels)
             except SamewiseError as error:
                 self._skip(str(error) if str(error).startswith(entry.name) else f"{entry.name}: {error}")

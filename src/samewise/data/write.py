@@ -52,6 +52,11 @@ def write_grid(stem: Path, tuples: Pixels, pixel_format: PixelFormat, headings: 
     return write_image(stem, draw_grid(tuples, pixel_format, headings))
 
 
+def draw_samples(samples: dict[str, Pixels], own: PixelFormat) -> Pixels:
+    """The grid of what a model's `sample` gives."""
+    return draw_grid(np.stack(list(samples.values()), 1), own, list(samples))
+
+
 def as_shown(images: Pixels, own: PixelFormat) -> Pixels:
     """In 8-bit RGB, for a screen."""
     return eight_bit(3).restore(own.normalise(images)).repeat(3 // images.shape[-1], -1)

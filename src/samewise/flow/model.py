@@ -12,9 +12,10 @@ from torch import Tensor
 
 from samewise.data.decode import Pixels, fit
 from samewise.data.depth import format_for, to_full_pixels, to_pixels, to_tensor
-from samewise.data.folders import Job, numbered, read_image
+from samewise.data.folders import Job, numbered
 from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
+from samewise.data.reading import read_image
 from samewise.data.write import GRID_TUPLES, write_grid, write_new, write_tuples
 from samewise.errors import SamewiseError
 from samewise.files import PathLike

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 from lightning_fabric import Fabric
-from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from samewise.data.images import Summary
 from samewise.data.pairs import Pairs, load_pairs
 from samewise.data.pixel_format import eight_bit
-from samewise.data.write import write_grid
+from samewise.data.write import draw_samples, write_grid, write_image
 from samewise.errors import SamewiseError
 from samewise.flow import pictures, recipes
 from samewise.flow.baselines import Variational, VariationalObjective
@@ -29,7 +28,6 @@ from samewise.flow.validation import Best
 from samewise.layers.vgg import Vgg16, find_vgg
 from samewise.training.averaging import Average
 from samewise.training.optimiser import Adam, Losses, Scalar
-from samewise.training.options import Device, Options, Size
 from samewise.training.parent import Parent
 from samewise.training.run import Run
 from samewise.training.runner import Normal
@@ -44,12 +42,10 @@ REOPENED = 0.05
 
 class FlowTrainee(Trainee[Pairs]):
     model_type = Flow
+    model: Flow
     load = staticmethod(load_pairs)
     choose_size = staticmethod(recipes.choose_size)
-
-    @staticmethod
-    def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
-        return TypeAdapter(Settings).dump_python(recipes.choose_settings(size, options, device), mode="json")
+    choose_settings = staticmethod(recipes.choose_settings)
 
     def __init__(self, settings: dict[str, Any], images: Pairs, fabric: Fabric, run: Run) -> None:
         super().__init__(settings, images, fabric, run)
@@ -140,13 +136,13 @@ class FlowTrainee(Trainee[Pairs]):
     def set_extra_state(self, state: Tensor) -> None:
         self.validations = int(state)
 
-    def write_model(self, path: Path) -> None:
+    def save_models(self) -> None:
         Flow(self.average.network, self.model.description).save(self.run.last)
-        self.model.save(path)
+        super().save_models()
 
     def write_preview(self, stem: Path) -> None:
         if self.model.domains:
-            write_grid(stem, np.stack(list(self.model.sample().values()), 1), self.batches.target, self.model.domains)
+            write_image(stem, draw_samples(self.model.sample(), self.batches.target))
         else:
             pairs = self.held_out if len(self.held_out.rows) else self.images
             rows = pictures.examples(pairs, self.model.ensemble, self.batches.target)

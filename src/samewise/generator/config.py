@@ -115,6 +115,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.warm_start and not (self.architecture.encoder and self.architecture.content):
             raise ValueError("a warm start needs architecture.encoder and architecture.content")
+        if self.architecture.encoder and not self.warm_start:
+            raise ValueError("without a warm start to train it, set architecture.encoder to false")
         if self.adversarial.canvas and self.adversarial.batch % 8:
             raise ValueError("the canvas loss needs an adversarial.batch that is a multiple of 8")
         if self.spared_entries > self.architecture.candidates:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-CLOSED_BELOW, SPARED_OPENING = 0.1, 0.5
+CLOSED_BELOW, REOPENED, SPARED_OPENING = 0.1, 0.2, 0.5
 BISECTIONS = 48
 
 
@@ -45,7 +45,7 @@ class DomainLatent(nn.Module):
     @torch.no_grad()
     def reopen(self) -> None:
         """A closed entry gets no gradient, and a new domain may need it."""
-        self.gates.clamp_(min=2 * CLOSED_BELOW)
+        self.gates.clamp_(min=REOPENED)
 
     def forward(self, eps: Tensor, domains: Tensor) -> Tensor:
         candidates, rest = eps.tensor_split([len(self.gates)], 1)
@@ -78,6 +78,10 @@ class SigmoidLatent(DomainLatent):
     @property
     def openings(self) -> Tensor:
         return self.gates.sigmoid()
+
+    @torch.no_grad()
+    def reopen(self) -> None:
+        self.gates.clamp_(min=torch.tensor(REOPENED).logit().item())
 
     @property
     def kept(self) -> Tensor:

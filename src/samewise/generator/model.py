@@ -12,10 +12,11 @@ from pydantic.dataclasses import dataclass
 
 from samewise.data.decode import Pixels, fit
 from samewise.data.depth import format_for, to_pixels, to_tensor
-from samewise.data.folders import Job, read_image
+from samewise.data.folders import Job
 from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
-from samewise.data.write import GRID_TUPLES, write_grid, write_tuples
+from samewise.data.reading import read_image
+from samewise.data.write import GRID_TUPLES, draw_samples, write_image, write_tuples
 from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.generator.config import Architecture
@@ -113,7 +114,7 @@ class Generator(Trained[Network]):
     def write_grid(self, stem: Path) -> Path:
         """The first tuples of seed 0, fewer where images are large."""
         count = GRID_TUPLES if max(self.size) <= 128 else 6
-        return write_grid(stem, np.stack(list(self.sample(count).values()), 1), self.description.pixels, self.domains)
+        return write_image(stem, draw_samples(self.sample(count), self.description.pixels))
 
     def inspect(self) -> dict[str, Any]:
         facts = super().inspect() | {

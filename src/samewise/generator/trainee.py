@@ -1,6 +1,5 @@
 """The generator as the training loop sees it: a warm start, then the adversarial phase."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,6 @@ from samewise.generator.warm_start import WarmStart
 from samewise.schema import validated
 from samewise.training.averaging import Average
 from samewise.training.optimiser import Losses
-from samewise.training.options import Device, Options, Size
 from samewise.training.parent import Parent
 from samewise.training.run import Run
 from samewise.training.running_scores import RunningScores, Scores
@@ -35,12 +33,10 @@ TRANSITION = 0.25, 0.5  # the shares of the first phase between which TGAN becom
 
 class GeneratorTrainee(Trainee[ImageSet]):
     model_type = Generator
+    model: Generator
     load = staticmethod(load_images)
     choose_size = staticmethod(recipes.choose_size)
-
-    @staticmethod
-    def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
-        return asdict(recipes.choose_settings(size, options, device))
+    choose_settings = staticmethod(recipes.choose_settings)
 
     def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric, run: Run) -> None:
         super().__init__(settings, images, fabric, run)
@@ -118,9 +114,6 @@ class GeneratorTrainee(Trainee[ImageSet]):
 
     def set_extra_state(self, state: Tensor) -> None:
         self.prior_is_fitted = bool(state)
-
-    def write_model(self, path: Path) -> None:
-        self.model.save(path)
 
     def write_preview(self, stem: Path) -> None:
         self.model.write_grid(stem)

@@ -5,10 +5,9 @@ from importlib.resources import files as resources
 from pathlib import Path
 
 import jinja2
-import numpy as np
 
 from samewise import files
-from samewise.data.write import write_grid
+from samewise.data.write import draw_samples, write_image
 from samewise.flow.model import Flow
 from samewise.generator.model import Generator
 from samewise.training.run import Run
@@ -24,9 +23,7 @@ def write_hub_folder(model: Generator | Translator | Flow, folder: Path, run: Ru
         files.write(folder / ONNX_FILE, onnx)
     draws = not isinstance(model, Translator) and bool(model.domains)
     if not isinstance(model, Translator) and draws:
-        write_grid(
-            folder / "grid", np.stack(list(model.sample(8).values()), 1), model.description.pixels, model.domains
-        )
+        write_image(folder / "grid", draw_samples(model.sample(8), model.description.pixels))
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters["text"] = lambda name: re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", name)  # Markdown's escapes
     log = run.read_log() if run else []

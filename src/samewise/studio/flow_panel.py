@@ -5,8 +5,8 @@ import numpy as np
 
 from samewise.data.decode import Pixels
 from samewise.data.depth import format_for
-from samewise.data.folders import read_image
 from samewise.data.pixel_format import PixelFormat, eight_bit
+from samewise.data.reading import read_image
 from samewise.data.write import as_shown, draw_grid
 from samewise.flow.edits import Part
 from samewise.flow.model import Flow

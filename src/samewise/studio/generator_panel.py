@@ -1,10 +1,9 @@
 """A generator's tuples, with a slider for each style latent."""
 
 import gradio as gr
-import numpy as np
 
 from samewise.data.decode import Pixels
-from samewise.data.write import draw_grid
+from samewise.data.write import draw_samples
 from samewise.generator.model import Generator
 from samewise.studio import controls
 
@@ -15,8 +14,7 @@ def add(model: Generator) -> None:
     count = 16 if max(model.size) <= 128 else 3
 
     def grid(seed: int | None, truncation: float, *shift: float) -> Pixels:
-        tuples = model.sample(count, seed or 0, truncation, shift=shift)
-        return draw_grid(np.stack(list(tuples.values()), 1), model.description.pixels, model.domains)
+        return draw_samples(model.sample(count, seed or 0, truncation, shift=shift), model.description.pixels)
 
     with gr.Row():
         with gr.Column(scale=1):

@@ -24,8 +24,9 @@ STYLE = """
 """
 
 
-def build_page(subject: Path, device: Device | None) -> gr.Blocks:
-    run = Run(subject) if Run(subject).config.is_file() else None
+def build_page(subject: str, device: Device | None) -> gr.Blocks:
+    folder = Run(Path(subject))
+    run = folder if folder.config.is_file() else None
     read = lru_cache(maxsize=1)(lambda _: load(subject, device))
 
     def latest() -> Model | None:
@@ -35,7 +36,7 @@ def build_page(subject: Path, device: Device | None) -> gr.Blocks:
     log = run.read_log() if run else []
     is_training = bool(run) and not (log and log[-1]["progress"] == 1)
     with gr.Blocks(title="samewise studio", analytics_enabled=False, fill_width=True) as page:
-        gr.HTML(f"<h2>samewise studio: {html.escape(subject.resolve().name)}</h2>")
+        gr.HTML(f"<h2>samewise studio: {html.escape(Path(subject).resolve().name)}</h2>")
         with gr.Tabs(selected="progress" if is_training else "model"):
             with gr.Tab("Model", id="model"):
                 reload = gr.Button("Load the latest save", size="sm", visible=is_training)

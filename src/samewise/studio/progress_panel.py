@@ -6,8 +6,8 @@ from typing import Any
 import gradio as gr
 import jinja2
 
-from samewise.data.folders import read_image
 from samewise.data.pixel_format import eight_bit
+from samewise.data.reading import read_image
 from samewise.data.write import as_shown
 from samewise.evaluation import charts
 from samewise.studio import controls

@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from samewise.errors import SamewiseError
@@ -13,7 +12,7 @@ from samewise.training.options import Device
 HOST = "127.0.0.1"
 
 
-def serve(subject: Path, port: int | None, device: Device | None) -> None:
+def serve(subject: str, port: int | None, device: Device | None) -> None:
     """Until Ctrl-C or SIGTERM."""
     if port is not None and not 0 < port < 2**16:
         raise SamewiseError(f"There is no port {port}; give one from 1 to 65535.")

@@ -8,7 +8,7 @@ from typing import Any
 import gradio as gr
 
 from samewise.data.depth import format_for
-from samewise.data.folders import read_image
+from samewise.data.reading import read_image
 from samewise.data.write import as_shown, write_image
 from samewise.studio import controls
 from samewise.translator.model import Translator

@@ -19,7 +19,8 @@ from samewise.sitting import TRAINEES
 from samewise.timing.arithmetic import ceiling, operations_in, seconds_for
 from samewise.training.machine import choose_device, choose_precision, keep_freed_memory, start_fabric
 from samewise.training.options import Device, Kind, Options
-from samewise.training.run import Run, RunConfig
+from samewise.training.run import Run
+from samewise.training.run_config import RunConfig
 from samewise.training.runner import Runner, runner_for
 from samewise.training.setup import prepare
 from samewise.training.trainee import Step
@@ -61,7 +62,7 @@ def training(kind: Kind, data: str, out: str, seconds: float, device: Device, **
     for number in [*STEPS] * 3 if device == "cuda" else ():  # which records them
         step(number)
     taken = sum(count * seconds_for(partial(step, n), device, seconds / len(STEPS)) for n, count in STEPS.items())
-    trainee.write_model(run.model)
+    trainee.save_models()
     figures = {"images": sum(STEPS.values()) * trainee.batch(PROGRESS), "seconds": taken, "operations": operations}
     return figures | {"settings": ", ".join(trainee.describe().split(", ")[:2])}
 

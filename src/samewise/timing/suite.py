@@ -22,7 +22,7 @@ from samewise.errors import SamewiseError
 from samewise.progress import say
 from samewise.schema import STRICT, validated
 from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Device, Options
-from samewise.training.run import RunConfig
+from samewise.training.run_config import RunConfig
 
 Task = Literal["generator", "translator", "flow", "data", "evaluation"]
 Row = dict[str, Any]

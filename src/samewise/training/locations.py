@@ -1,5 +1,6 @@
 """From what a user calls a model to its file: a run folder, the file itself, or an id on the Hugging Face hub."""
 
+import os
 import re
 from pathlib import Path
 
@@ -13,7 +14,7 @@ HUB_ID = re.compile(r"(?P<scheme>hf:/+)?(?P<id>(?P<owner>\w[\w-]*)/\w[\w.-]*)(@(
 
 def hub_id(model: PathLike, folder: Path = Path()) -> re.Match[str] | None:
     """A slip in a path under a folder that exists is not sent to the hub, where a stranger could own that name."""
-    match = HUB_ID.fullmatch(Path(model).as_posix())
+    match = HUB_ID.fullmatch(os.fspath(model))
     if match and (match["scheme"] or not ((folder / match["owner"]).exists() or match["id"].endswith(".safetensors"))):
         return match
     return None

@@ -15,9 +15,10 @@ from samewise.training.budget import Budget, Position, extend
 from samewise.training.monitor import FAILURES_TO_STOP, Monitor
 from samewise.training.options import Options
 from samewise.training.records import Records
-from samewise.training.run import Run, RunConfig
+from samewise.training.run import Run
+from samewise.training.run_config import RunConfig
 from samewise.training.running_scores import Scores
-from samewise.training.saves import restore_state, save_state
+from samewise.training.saves import restore_state, save
 from samewise.training.stepper import Stepper
 from samewise.training.trainee import Trainee
 
@@ -50,25 +51,26 @@ def fit(trainee: Trainee[Any], run: Run, config: RunConfig, started: float) -> N
     if not peers.rank():
         run.rewind_log(log_bytes)
         if position.steps:
-            trainee.write_model(run.model)
+            trainee.save_models()
     peers.copy_leader(trainee)
     allowances = config.options, *config.extensions
-    while position.progress < 1 or leg.number < len(config.extensions):
-        if position.progress == 1:
-            if not peers.rank():
-                trainee.write_model(run.model_at(position.images))
-            leg = extend(position, leg, allowances[leg.number + 1], trainee.settled)
-        _spend(Budget(allowances[leg.number], position, leg, started), trainee, run, config.options)
-        started = time.monotonic()
+    with _deferred_signals() as signals:
+        while position.progress < 1 or leg.number < len(config.extensions):
+            if position.progress == 1:
+                if not peers.rank():
+                    trainee.delivered().save(run.model_at(position.images))
+                leg = extend(position, leg, allowances[leg.number + 1], trainee.settled)
+            _spend(Budget(allowances[leg.number], position, leg, started), trainee, run, config.options, signals)
+            started = time.monotonic()
     if not peers.rank():
         say(f"Trained on {position.images:,} images in {position.seconds / 60:.1f} minutes.")
         if position.steps == 1 and not config.options.images:
             say("Start-up used the whole budget. The images are now cached; train again, with more minutes.")
 
 
-def _spend(budget: Budget, trainee: Trainee[Any], run: Run, options: Options) -> None:
+def _spend(budget: Budget, trainee: Trainee[Any], run: Run, options: Options, signals: list[int]) -> None:
     position = budget.position
-    with closing(Stepper(trainee, options, budget)) as stepper, _deferred_signals() as signals:
+    with closing(Stepper(trainee, options, budget)) as stepper:
         if peers.rank():
             while position.progress < 1 and not stepper.stop:
                 stepper.step(signals)
@@ -89,7 +91,7 @@ def _spend(budget: Budget, trainee: Trainee[Any], run: Run, options: Options) ->
 def _lead(stepper: Stepper, records: Records, run: Run, signals: list[int]) -> None:
     """Step, and between steps keep the display, the log, the previews and the saves."""
     trainee, budget, position, monitor = stepper.trainee, stepper.budget, stepper.budget.position, Monitor()
-    log, save, preview, score = (
+    log, saving, preview, score = (
         Timer(*every, position) for every in (LOG_EVERY, SAVE_EVERY, PREVIEW_EVERY, SCORE_EVERY)
     )
     last_look, scoring_pause = time.monotonic(), 0.0
@@ -118,9 +120,8 @@ def _lead(stepper: Stepper, records: Records, run: Run, signals: list[int]) -> N
             writing_since, pause = time.monotonic(), budget.writing_seconds / WRITING_SHARE
             if not stopping and preview.rings(pause):
                 records.preview(position.images)
-            if position.progress == 1 or (monitor.last_step_was_finite and (save.rings(pause) or stopping)):
-                trainee.write_model(run.model)  # first, so that a finished state always has its model
-                save_state(trainee, run, position, budget.leg)
+            if position.progress == 1 or (monitor.last_step_was_finite and (saving.rings(pause) or stopping)):
+                save(trainee, run, position, budget.leg)
             last_look = time.monotonic()
             budget.writing_seconds = max(budget.writing_seconds, last_look - writing_since)
 

@@ -16,6 +16,7 @@ Precision = Literal["bf16", "float32"]
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 1024
 SMALLEST_BATCH = 8
+NARROWEST, WIDEST = 4, 512
 DEFAULT_MINUTES = 10.0
 BASES = "default", "plain", "paper"
 BASELINES = "concat", "tgan", "cogan"  # which have no flow and no mask
@@ -131,7 +132,7 @@ class Options(Allowance):
     size: Size | None = None
     seed: Seed = 0
     recipe: str = "default"
-    width: Annotated[int, Field(ge=4, le=512)] | None = None
+    width: Annotated[int, Field(ge=NARROWEST, le=WIDEST)] | None = None
     batch: Batch | None = None
     micro_batch: Batch | None = None
     device: Device | None = None

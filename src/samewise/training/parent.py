@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from samewise.errors import SamewiseError
+from samewise.schema import as_json, merged
+from samewise.training.options import NARROWEST, WIDEST, Options
 from samewise.training.run import Run
 from samewise.training.tensor_file import read_tensors
 from samewise.training.trained import Trained
@@ -24,12 +25,20 @@ class Parent:
         self.tensors |= model.network.state_dict(prefix="network.")
         self.reused: dict[str, float] = {}
 
-    def architecture(self, chosen: dict[str, Any]) -> dict[str, Any]:
-        """Its own, which may differ from the `chosen` one in its numbers, but not in its design."""
-        config = self.model.description.config
-        own = TypeAdapter(type(config)).dump_python(config, mode="json")
+    @property
+    def width(self) -> int | None:
+        """As the option, from which a recipe sizes the networks that only training needs."""
+        width = getattr(self.model.description.config, "width", None)
+        return width and min(max(width, NARROWEST), WIDEST)
+
+    def architecture(self, chosen: dict[str, Any], options: Options) -> dict[str, Any]:
+        """Its own, which may differ from the `chosen` one only in numbers that the user did not ask for."""
+        own, asked = as_json(self.model.description.config), options.settings.get("architecture", {})
+        if not isinstance(asked, dict) or merged(own, asked) != own:
+            raise SamewiseError(f"{self.path} sets the architecture; leave settings.architecture out.")
         for name, value in own.items():
-            if value != chosen[name] and any(isinstance(v, bool | str | None) for v in (value, chosen[name])):
+            is_design = any(isinstance(one, bool | str | None) for one in (value, chosen[name]))
+            if value != chosen[name] and (is_design or (name == "candidates" and options.style_dimension)):
                 raise SamewiseError(
                     f"{self.path} has another design ({name} is {value}, not {chosen[name]}); give the --recipe, "
                     "--style-dimension, --pairs or --symmetry that it was trained with."

@@ -9,6 +9,7 @@ from PIL import Image
 from samewise import files
 from samewise.training.run import Run
 from samewise.training.running_scores import Scores
+from samewise.training.tensor_file import read_description
 from samewise.training.trainee import Trainee
 
 
@@ -17,7 +18,7 @@ class Records:
 
     def __init__(self, trainee: Trainee[Any], run: Run, images: int, *, tensorboard: bool) -> None:
         self.trainee, self.run = trainee, run
-        self.best = max((record["score"] for record in run.read_log() if "score" in record), default=-np.inf)
+        self.best = read_description(run.best).get("score", 0) if run.best.exists() else 0
         self.board = Board(run.board, images) if tensorboard else None
 
     def judge(self, scores: Scores) -> dict[str, float]:
@@ -26,7 +27,7 @@ class Records:
             return {}
         if score >= self.best:
             self.best = score
-            self.trainee.write_model(self.run.best)
+            self.trainee.delivered().save(self.run.best, score)
         return {"score": score}
 
     def log(self, record: dict[str, Any]) -> None:

@@ -1,16 +1,18 @@
 """A new run's configuration, from a command's options and a config file. The options win."""
 
+import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from samewise.errors import SamewiseError, require_extra
+from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.progress import say
 from samewise.schema import describe_unknown, keys_of, merged, validated
 from samewise.training.locations import hub_id, model_file
 from samewise.training.options import Options
-from samewise.training.run import Run, RunConfig, run_config
+from samewise.training.run import Run
+from samewise.training.run_config import RunConfig, run_config
 from samewise.training.table_file import read_table
 
 REQUIRED = {"kind": "a kind of model", "data": "the data", "out": "a run folder as --out"}
@@ -32,9 +34,7 @@ def compose(given: dict[str, Any], file: PathLike | None) -> tuple[RunConfig, Ru
             raise SamewiseError(f"Give {wanted}, or `{name}` in a config file.")
 
     kind, data, out = (fields.pop(name) for name in REQUIRED)
-    options = _located(validated(Options, **fields))
-    if options.tensorboard:
-        require_extra("tensorboard", "tensorboard")
+    options = validated(Options, **{name: _located(name, value) for name, value in fields.items()})
     config = validated(RunConfig, kind=kind, data=Path(data).resolve(), options=options)
     if earlier:
         config = _repeating(earlier, config if has_own_budget else replace(config, extensions=earlier.extensions))
@@ -49,23 +49,18 @@ def _read(file: Path) -> tuple[dict[str, Any], RunConfig | None]:
         fields = {"kind": earlier.kind, "data": earlier.data, **asdict(earlier.options)}
     fields = {name: value for name, value in fields.items() if value is not None}
     for name in fields.keys() & {*PATHS, *MODELS}:
-        path = Path(str(fields[name])).expanduser()
+        path = os.path.expanduser(str(fields[name]))  # noqa: PTH111, since pathlib's raises for an unknown user
         fields[name] = path if name in MODELS and hub_id(path, file.parent) else file.parent.resolve() / path
     return fields, earlier
 
 
-def _located(options: Options) -> Options:
-    """With absolute paths, so that the run resumes from any folder."""
-    teacher = options.teacher
-    if teacher and Run(teacher).teacher.is_file():  # a translator's run has one to lend
-        teacher = Run(teacher).teacher
-    return replace(
-        options,
-        teacher=teacher and model_file(teacher).resolve(),
-        start_from=options.start_from and model_file(options.start_from).resolve(),
-        pairs=options.pairs and options.pairs.resolve(),
-        vgg_weights=options.vgg_weights and options.vgg_weights.resolve(),
-    )
+def _located(name: str, value: Any) -> Any:
+    """Paths become absolute, so that the run resumes from any folder."""
+    if name not in (*PATHS, *MODELS) or not isinstance(value, str | os.PathLike):
+        return value
+    if name == "teacher" and Run(Path(value)).teacher.is_file():  # a translator's run has one to lend
+        return Run(Path(value)).teacher.resolve()
+    return (model_file(value) if name in MODELS else Path(value)).resolve()
 
 
 def _repeating(earlier: RunConfig, config: RunConfig) -> RunConfig:

@@ -1,73 +1,19 @@
 """The run folder. Light to import, so that a run exists, and can be resumed, from its first moment."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
-from pydantic.dataclasses import dataclass
 
 from samewise import files
 from samewise.errors import SamewiseError
-from samewise.schema import STRICT, validated
-from samewise.training.options import Allowance, Device, Kind, Options, Precision, Size, check_options
+from samewise.training.run_config import RunConfig, run_config
 from samewise.training.table_file import read_table
-
-# The options that a repeat may change and still keep its plan.
-FREE = "minutes", "images", "seed", "micro_batch", "device", "devices", "precision", "vgg_weights", "tensorboard"
-
-
-@dataclass(frozen=True, config=STRICT)
-class Plan:
-    """What was chosen once the data had been read. A resumed run keeps to it, on the machine that it finds."""
-
-    size: Size
-    data_digest: str  # empty until the run has begun
-    device: Device
-    precision: Precision
-    settings: dict[str, Any]  # the kind's own
-    request_digest: str = ""
-
-
-@dataclass(frozen=True, config=STRICT)
-class RunConfig:
-    kind: Kind
-    data: Path
-    options: Options
-    plan: Plan | None = None
-    extensions: tuple[Allowance, ...] = ()  # further budgets, each taken when the one before is used up
-    format_version: Literal[1] = 1
-
-    def __post_init__(self) -> None:
-        check_options(self.kind, self.options)
-
-    @property
-    def has_begun(self) -> bool:
-        return bool(self.plan and self.plan.data_digest)
-
-    @property
-    def request_digest(self) -> str:
-        """Of the options that a plan is made from, so that one is never repeated against other options."""
-        shaping = (
-            self.kind,
-            {k: v for k, v in asdict(self.options).items() if k not in FREE and v not in (None, (), {})},
-        )
-        return hashlib.sha256(json.dumps(shaping, default=str, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def run_config(fields: dict[str, Any], origin: Path) -> RunConfig:
-    if isinstance(version := fields.get("format_version"), int) and version > 1:
-        raise SamewiseError(f"{origin} has format version {version}, from a newer samewise; upgrade to open it.")
-    try:
-        return validated(RunConfig, **fields)
-    except SamewiseError as error:
-        raise SamewiseError(f"In {origin}: {error}") from None
 
 
 class Run:
@@ -122,8 +68,12 @@ class Run:
             file.write(json.dumps(record) + "\n")
 
     def read_log(self) -> list[dict[str, Any]]:
-        """Whole lines only, since a trainer may be writing the last."""
-        return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]] if self.log.exists() else []
+        """Whole lines only, since a trainer may be writing the last, and a power cut may have spoilt another."""
+        records = []
+        for line in self.log.read_bytes().splitlines() if self.log.exists() else ():
+            with suppress(ValueError):
+                records.append(json.loads(line))
+        return records
 
     def rewind_log(self, length: int) -> None:
         """Drop what was logged after the state that training goes on from."""

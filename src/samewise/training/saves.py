@@ -3,12 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
-from torch import nn
-
 from samewise.errors import SamewiseError
 from samewise.training.budget import Leg, Position
 from samewise.training.run import Run
 from samewise.training.tensor_file import read_description, read_tensors, write_tensors
+from samewise.training.trainee import Trainee
 
 
 def is_finished(run: Run) -> bool:
@@ -18,16 +17,32 @@ def is_finished(run: Run) -> bool:
     return position.progress == 1 and leg.number >= len(run.read_config().extensions)
 
 
-def saved_leg(run: Run) -> Leg:
-    return _places(run, read_description(run.state))[1]
+def require_state(run: Run) -> None:
+    """Without it, training would start over, and replace the model."""
+    if run.model.exists() and not run.state.exists():
+        raise SamewiseError(f"{run.state} is gone; restore it, or train a new run with --start-from {run.folder}.")
 
 
-def save_state(trainee: nn.Module, run: Run, position: Position, leg: Leg) -> None:
+def extendable_from(run: Run) -> Position:
+    if not is_finished(run):
+        raise SamewiseError(f"{run.folder} has not finished, so it cannot be extended; resume it with no new budget.")
+    if (position := _places(run, read_description(run.state))[0]).steps == 1:
+        raise SamewiseError(f"{run.folder} ended after one step, and missed its first phases; start a new run.")
+    return position
+
+
+def save(trainee: Trainee[Any], run: Run, position: Position, leg: Leg) -> None:
+    """Wherever a kill falls, a finished state has no older model beside it, and a model never lacks a state."""
+    is_first = not run.state.exists()
+    if not is_first:
+        trainee.save_models()
     description = {"position": asdict(position), "leg": asdict(leg), "log_bytes": run.log.stat().st_size}
     write_tensors(run.state, trainee.state_dict(), description)
+    if is_first:
+        trainee.save_models()
 
 
-def restore_state(trainee: nn.Module, run: Run) -> tuple[Position, Leg, int]:
+def restore_state(trainee: Trainee[Any], run: Run) -> tuple[Position, Leg, int]:
     """Where the run stood at its last save, and how long its log was."""
     if not run.state.exists():
         return Position(), Leg(), 0

@@ -8,14 +8,15 @@ import torch
 
 from samewise.data.images import Summary
 from samewise.data.known_tuples import KnownTuples, load_known_tuples
-from samewise.errors import SamewiseError
+from samewise.errors import SamewiseError, require_extra
 from samewise.progress import say
-from samewise.schema import merged
+from samewise.schema import as_json, merged
 from samewise.training.locations import model_file
 from samewise.training.machine import choose_device, choose_precision, keep_freed_memory, start_fabric
 from samewise.training.options import Device, Options, Size
 from samewise.training.parent import Parent
-from samewise.training.run import Plan, Run, RunConfig
+from samewise.training.run import Run
+from samewise.training.run_config import Plan, RunConfig
 from samewise.training.seat import Seat
 from samewise.training.trainee import Trainee
 
@@ -29,6 +30,8 @@ def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig, seat: Seat | 
     precision = options.precision or choose_precision(device)
     if config.has_begun and not config.data.exists():
         raise SamewiseError(f'{config.data} is gone; restore it, or put its new path under "data" in {run.config}.')
+    if options.tensorboard:
+        require_extra("tensorboard", "tensorboard")
     parent = None if run.state.exists() else _parent(kind, options)
     size = plan.size if plan else parent.model.size if parent else options.size
     images = kind.load(config.data, size or (lambda typical: kind.choose_size(typical, options, device)))
@@ -80,10 +83,9 @@ def _settings(
     kind: type[Trainee[Any]], size: Size, options: Options, device: Device, parent: Parent | None
 ) -> dict[str, Any]:
     if not parent:
-        return merged(kind.choose_settings(size, options, device), options.settings)
-    width = getattr(parent.model.description.config, "width", None)
-    own = merged(kind.choose_settings(size, replace(options, width=width), device), options.settings)
-    return own | {"architecture": parent.architecture(own["architecture"])}
+        return merged(as_json(kind.choose_settings(size, options, device)), options.settings)
+    own = merged(as_json(kind.choose_settings(size, replace(options, width=parent.width), device)), options.settings)
+    return own | {"architecture": parent.architecture(own["architecture"], options)}
 
 
 def _describe_data(summary: Summary) -> None:

@@ -56,6 +56,7 @@ class Trained[N: nn.Module]:
         if found != kind and found in get_args(Kind):
             raise SamewiseError(f"{path} is a {found}, and this needs a {kind}; make one with `samewise train {kind}`.")
         tensors, fields = read_tensors(path)
+        fields.pop("score", None)
         try:
             description = cls.description_type(**fields)
             with torch.device("meta"), _ShapesOnly():  # so that the metadata alone cannot make this allocate
@@ -72,8 +73,10 @@ class Trained[N: nn.Module]:
         model.path = path
         return model
 
-    def save(self, path: PathLike) -> None:
-        write_tensors(Path(path), self.network.state_dict(), asdict(self.description))
+    def save(self, path: PathLike, score: float | None = None) -> None:
+        """A run notes the `score` of its best model."""
+        description = asdict(self.description) | ({} if score is None else {"score": score})
+        write_tensors(Path(path), self.network.state_dict(), description)
 
     def inspect(self) -> dict[str, Any]:
         return {

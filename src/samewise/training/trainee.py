@@ -66,6 +66,7 @@ class Trainee[Data: (ImageSet, Pairs)](nn.Module, ABC):
     """What a kind of model gives the loop. Its `state_dict` holds all that training carries from step to step."""
 
     model_type: type[Trained[Any]]
+    model: Trained[Any]
     is_replayable = True  # whether its steps keep to what a `Replayer` asks
 
     def __init__(self, settings: dict[str, Any], images: Data, fabric: Fabric, run: Run) -> None:
@@ -92,8 +93,8 @@ class Trainee[Data: (ImageSet, Pairs)](nn.Module, ABC):
 
     @staticmethod
     @abstractmethod
-    def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
-        """Everything else, as it goes into `config.json`."""
+    def choose_settings(size: Size, options: Options, device: Device) -> object:
+        """Everything else, as a dataclass. The trainee gets it as it stands in `config.json`."""
 
     @abstractmethod
     def inherit(self, parent: Parent) -> None:
@@ -130,8 +131,13 @@ class Trainee[Data: (ImageSet, Pairs)](nn.Module, ABC):
         """One figure by which to keep the best model, where `scores` allow it."""
         return overall(scores) if scores else None
 
-    @abstractmethod
-    def write_model(self, path: Path) -> None: ...
+    def delivered(self) -> Trained[Any]:
+        """The model as it stands."""
+        return self.model
+
+    def save_models(self) -> None:
+        """That model, and any other that the run's folder holds."""
+        self.delivered().save(self.run.model)
 
     @abstractmethod
     def write_preview(self, stem: Path) -> None: ...

@@ -1,5 +1,6 @@
 """StarGAN v2's objective (the paper's equation 35), with the tuple loss. Latent and reference steps take turns."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -167,14 +168,14 @@ class Adversarial(nn.Module):
         painted = network.painter(images, styles)
         return painted.clamp(-1, 1) if self.settings.clip else painted
 
-    def _score(self, images: Tensor, domains: Tensor, transforms: Transforms) -> list[Tensor]:
+    def _score(self, images: Tensor, domains: Tensor, transforms: Transforms, *, exact: bool = False) -> list[Tensor]:
         images = augment(images, transforms)
-        with self.autocast():
+        with nullcontext() if exact else self.autocast():
             return self.discriminator(images, domains)
 
     def _discriminator_losses(self, drawn: Drawn[Tensor], fake: Tensor, has_r1: bool) -> Losses:
         real = drawn.real.detach().requires_grad_(has_r1)
-        scores = self._score(real, drawn.sources, drawn.transforms[0])
+        scores = self._score(real, drawn.sources, drawn.transforms[0], exact=has_r1)  # penalties are in float32
         self.augment.observe(_per_image(scores))
         fake_scores = self._score(fake, drawn.targets, drawn.transforms[1])
         losses = {"discriminator": _loss(scores, real=True) + _loss(fake_scores, real=False)}

@@ -13,9 +13,10 @@ from torch import Tensor
 
 from samewise.data.decode import Pixels, Size
 from samewise.data.depth import format_for, to_full_pixels, to_pixels, to_tensor
-from samewise.data.folders import Job, read_image
+from samewise.data.folders import Job
 from samewise.data.layout import DomainNames
 from samewise.data.pixel_format import PixelFormat
+from samewise.data.reading import read_image
 from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.progress import say

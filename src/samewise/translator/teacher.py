@@ -70,7 +70,10 @@ def _require_fit(teacher: Generator, path: Path, data: Summary) -> None:
             "give a teacher of the same domains, or leave --teacher out to train one."
         )
     if teacher.size != data.size:
-        raise SamewiseError(f"The teacher {path} draws {teacher.size[0]}x{teacher.size[1]} images; leave --size out.")
+        raise SamewiseError(
+            f"The teacher {path} draws {teacher.size[0]}x{teacher.size[1]} images, not {data.size[0]}x{data.size[1]}; "
+            "leave --size out, or give a teacher of that size."
+        )
     if (pixels.channels, pixels.dtype) != (data.format.channels, data.format.dtype):
         raise SamewiseError(
             f"The teacher {path} draws {pixels} and the data is {data.format}; leave --teacher out to train one."

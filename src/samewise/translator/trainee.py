@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from lightning_fabric import Fabric
-from pydantic import TypeAdapter
 from torch import Tensor
 
 from samewise.data.cache import load_images
@@ -16,7 +15,6 @@ from samewise.data.images import ImageSet
 from samewise.data.write import write_grid
 from samewise.training.averaging import Average
 from samewise.training.optimiser import Losses
-from samewise.training.options import Device, Options, Size
 from samewise.training.parent import Parent
 from samewise.training.run import Run
 from samewise.training.running_scores import RunningScores, Scores
@@ -33,12 +31,10 @@ from samewise.translator.tuple_loss import TupleLoss
 
 class TranslatorTrainee(Trainee[ImageSet]):
     model_type = Translator
+    model: Translator
     load = staticmethod(load_images)
     choose_size = staticmethod(recipes.choose_size)
-
-    @staticmethod
-    def choose_settings(size: Size, options: Options, device: Device) -> dict[str, Any]:
-        return TypeAdapter(Settings).dump_python(recipes.choose_settings(size, options, device), mode="json")
+    choose_settings = staticmethod(recipes.choose_settings)
 
     def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric, run: Run) -> None:
         super().__init__(settings, images, fabric, run)
@@ -50,7 +46,9 @@ class TranslatorTrainee(Trainee[ImageSet]):
         self.network = Network(own.architecture, len(domains), pixels.channels).to(self.device)
         if not own.architecture.normalised:
             self.network.start_quietly()
-        self.supervised = Supervised(own.supervised, self.network, images, fabric) if own.supervised else None
+        self.supervised = (
+            Supervised(own.supervised, self.network, images, fabric) if own.supervised and self.teacher else None
+        )
         self.adversarial = Adversarial(own.adversarial, self.network, own.architecture.style, images, fabric)
         self.average = Average(self.network, own.average_share, own.average_longest)
         self.model = Translator(self.average.network, Description("translator", own.architecture, domains, pixels, 0))
@@ -116,10 +114,13 @@ class TranslatorTrainee(Trainee[ImageSet]):
     def set_extra_state(self, state: Tensor) -> None:
         self.own_images = int(state)
 
-    def write_model(self, path: Path) -> None:
+    def delivered(self) -> Translator:
+        return Translator(self.average.network, replace(self.model.description, images_seen=self.own_images))
+
+    def save_models(self) -> None:
         if self.teacher and self.teacher.trainee:
-            self.teacher.trainee.write_model(self.run.teacher)
-        Translator(self.average.network, replace(self.model.description, images_seen=self.own_images)).save(path)
+            self.teacher.model.save(self.run.teacher)
+        super().save_models()
 
     def write_preview(self, stem: Path) -> None:
         if teacher := self.learning_teacher:
