@@ -75,6 +75,7 @@ def test_options_win_over_the_file_and_settings_over_the_recipe(squares, tmp_pat
         ("a.toml", b"minuts = 3", "minuts; did you mean minutes?"),
         ("a.toml", b"Batch_Size = 8", "did you mean batch?"),
         ("a.toml", b"[settings.adversarial]\nr1_gama = 1", "did you mean adversarial.r1_gamma?"),
+        ("a.toml", b"[settings.adversarial]\nseed = 1", "move it above"),
         ("a.toml", b"[settings]\nr1_gamma = 1", "did you mean adversarial.r1_gamma?"),
         ("a.toml", b"[settings.warm_start.muon]\ngian = 1", "did you mean warm_start.muon.gain?"),
         ("a.toml", b"[settings.warm_start]\nshare = 1", "warm_start.share = 1 is not valid"),

@@ -80,6 +80,7 @@ def layout_of(names):
             {"cezanne": 1, "monet": 1, "photo": 2},
             1,
         ),
+        ("e\u0301te\u0301/1.png hiver/1.png", {"\u00e9t\u00e9": 1, "hiver": 1}, 0),
         ("day2night/1.png night2day/1.png", {"day2night": 1, "night2day": 1}, 0),
     ],
 )
@@ -191,7 +192,9 @@ def test_a_zip_that_cannot_be_unpacked_says_why(data, tmp_path, field, value, ca
 
 
 @given(
-    st.dictionaries(st.from_regex(r"[a-su\u00e9\u732b][\w .+-]{0,6}", fullmatch=True), st.integers(1, 4), min_size=2),
+    st.dictionaries(
+        st.from_regex(r"[a-su\u00e9\u732b][\u00e9a-zA-Z0-9_ .+-]{0,6}", fullmatch=True), st.integers(1, 4), min_size=2
+    ),
     st.sampled_from(["{domain}/{name}", "{split}/{domain}/{name}", "{domain}/{split}/{name}"]),
     st.sampled_from(["", "export/", "a/b/"]),
     st.sampled_from(["", "2024/june/"]),

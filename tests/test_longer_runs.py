@@ -78,6 +78,17 @@ def test_a_fine_tuning_run_resumes_without_its_parent(trained, three_colours, tm
     assert_same_run(tmp_path / "unbroken", tmp_path / "broken")
 
 
+def test_a_run_lends_its_design_and_is_not_repeated_from_a_changed_parent(fields, tmp_path):
+    samewise.train("flow", fields, parent := tmp_path / "parent", images=16, recipe="cvae", symmetry="periodic", **TINY)
+    child = samewise.train(config=parent / "config.json", out=tmp_path / "child", start_from=parent)
+    assert (
+        samewise.train("flow", fields, tmp_path / "other", start_from=parent, images=8).description == child.description
+    )
+    shutil.copy(child.path, Run(parent).model)
+    with pytest.raises(SamewiseError, match="has changed since"):
+        samewise.train(config=tmp_path / "child/config.json", out=tmp_path / "again")
+
+
 @pytest.mark.parametrize(
     ("kind", "options", "cause"),
     [

@@ -74,6 +74,12 @@ def test_an_exported_flow_draws_the_same_targets(which, request, tmp_path):
     assert np.abs(run_onnx(path, condition=conditions, noise=noise) - wanted).max() < (0.6 if model.domains else 0.01)
 
 
+def test_stargans_networks_export_exactly(squares, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_file, "TOLERANCE", 1e-4)
+    samewise.train("translator", squares, tmp_path, images=8, recipe="stargan", **TINY)
+    assert samewise.export(tmp_path, onnx=True) == tmp_path / "model.onnx"
+
+
 def test_an_export_that_disagrees_is_not_written(trained, tmp_path, monkeypatch):
     run = onnxruntime.InferenceSession.run
     monkeypatch.setattr(
@@ -211,6 +217,7 @@ def test_an_mp4_shows_what_the_gif_does_whatever_its_name(generator, tmp_path, m
         ("trained", "a.avi", {}, ".gif or .mp4"),
         ("trained", "a.mp4", {}, "needs the ffmpeg program"),
         ("trained", "a.gif", {"input": "a.png"}, "only to those"),
+        ("labelled_flow", "a.gif", {}, "nothing would move"),
         ("translator", "a.gif", {}, "--input"),
     ],
 )

@@ -48,7 +48,7 @@ def export(model: PathLike | Model, out: PathLike | None = None, *, onnx: bool =
         write_hub_folder(opened, folder, run, to_onnx(opened) if onnx else None)
         return folder
     path = Path(out) if out else _beside(str(model))
-    path = path if path.suffix.lower() == ".onnx" else path / ONNX_FILE
+    path = path if path.suffix.lower() == ".onnx" or path.is_file() else path / ONNX_FILE
     files.require_absent(path)
     files.write(path, to_onnx(opened))
     return path

@@ -1,6 +1,7 @@
 """Working out from file names which images are for training, in which domain, and which make tuples."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -65,7 +66,7 @@ def find_layout(entries: list[Entry], origin: Path, *, single: bool = False, arr
     if not images:
         raise SamewiseError(f"{origin} holds no images; put each domain's images in a folder of its own inside it.")
 
-    paths = _unwrap([tuple(entry.name.split("/")[:-1]) for entry in images])
+    paths = _unwrap([tuple(_composed(entry.name).split("/")[:-1]) for entry in images])
     places = {path: [*_split(path[0]), *path[1:]] if path else [] for path in set(paths)}
     if pairs := _pair_sets(set(paths)):
         places = pairs
@@ -123,8 +124,13 @@ def match_names(names: dict[str, list[str]]) -> dict[str, list[int]]:
     return {domain: [own[key] for key in shared] for domain, own in positions.items()}
 
 
+def _composed(name: str) -> str:
+    """macOS writes an accented letter as two characters, and other systems as one."""
+    return unicodedata.normalize("NFC", name)
+
+
 def _without_domain(name: str, domain: str) -> tuple[str, ...]:
-    path = PurePosixPath(name)
+    path = PurePosixPath(_composed(name))
     folders = list(path.parent.parts)
     if domain in folders:
         folders.remove(domain)

@@ -1,11 +1,13 @@
 """Images out: single files at their own depth, and overview grids."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from samewise import files
 from samewise.data.decode import Pixels
@@ -15,6 +17,7 @@ from samewise.progress import track
 GRID_TUPLES = 24
 CELL_SIDES = 64, 256  # a grid enlarges smaller images and shrinks larger ones
 GAP, HEADING = 2, 16
+FONT = "matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"
 SUFFIXES = ".png", ".tif"  # those that `write_image` can choose
 
 
@@ -62,6 +65,12 @@ def as_shown(images: Pixels, own: PixelFormat) -> Pixels:
     return eight_bit(3).restore(own.normalise(images)).repeat(3 // images.shape[-1], -1)
 
 
+@cache
+def _font() -> ImageFont.FreeTypeFont:
+    """Matplotlib's, since Pillow's own has no accents."""
+    return ImageFont.truetype(str(distribution("matplotlib").locate_file(FONT)), 11)
+
+
 def draw_grid(tuples: Pixels, pixel_format: PixelFormat, headings: Sequence[str]) -> Pixels:
     """An 8-bit overview of (tuple, domain, height, width, channel): a tuple per row, a domain per column."""
     rows, columns, height, width, _ = tuples.shape
@@ -79,6 +88,6 @@ def draw_grid(tuples: Pixels, pixel_format: PixelFormat, headings: Sequence[str]
         grid.paste(image, (left, HEADING + row * (cell[1] + GAP)))
         if row == 0:
             label = Image.new("RGB", (cell[0], HEADING), "white")
-            ImageDraw.Draw(label).text((1, 1), headings[column], "black", font_size=11)
+            ImageDraw.Draw(label).text((1, 1), headings[column], "black", _font())
             grid.paste(label, (left, 0))
     return np.asarray(grid)

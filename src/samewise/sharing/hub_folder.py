@@ -32,7 +32,7 @@ def write_hub_folder(model: Generator | Translator | Flow, folder: Path, run: Ru
         facts=model.inspect(),
         draws=draws,
         has_onnx=bool(onnx),
-        recipe=run.read_config().options.recipe if run else None,
+        options=run.read_config().options if run else None,
         position=log[-1] if log else None,
     )
     files.write(folder / "README.md", card.encode(errors="replace"))

@@ -17,7 +17,7 @@ from samewise.sharing.graphs import Graph, graph_of
 from samewise.translator.model import Translator
 
 OPSET = 20
-TOLERANCE = 2e-3  # of the data's range: half a level of 8 bits
+TOLERANCE = 5e-4  # of the data's range: an eighth of a level of 8 bits
 TRACED_BATCH, CHECKED_BATCHES = 2, (1, 3)
 
 

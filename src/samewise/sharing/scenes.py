@@ -111,11 +111,11 @@ def flow_scene(model: Flow, across: Across, seed: int, condition: Pixels | None)
 
 def _moving(is_style: Tensor | None, across: Across) -> Tensor:
     """Without a mask, all is content."""
-    if across == "content":
-        return torch.tensor(True) if is_style is None else ~is_style
-    if is_style is None or not is_style.any():
-        raise SamewiseError("This model has no open mask, so no style to walk through; go --across content.")
-    return is_style
+    is_style = torch.tensor(False) if is_style is None else is_style
+    moves, other = (is_style, "content") if across == "style" else (~is_style, "style")
+    if not moves.any():
+        raise SamewiseError(f"All of this model's latents are {other}, so nothing would move; go --across {other}.")
+    return moves
 
 
 def _nearest(model: Generator | Translator | Flow, now: Moment) -> str:

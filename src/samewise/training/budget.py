@@ -44,6 +44,11 @@ class Budget:
         self.scoring_seconds = 0.0  # and the same for the latest running scores
         self.last_step = time.monotonic()
 
+    @property
+    def used(self) -> float:
+        """The share of this budget alone."""
+        return (self.position.progress - self.leg.progress) / (1 - self.leg.progress)
+
     def advance(self, images: int) -> None:
         position, now = self.position, time.monotonic()
         deadline = self.end - self.writing_seconds - self.scoring_seconds

@@ -84,7 +84,7 @@ def _spend(budget: Budget, trainee: Trainee[Any], run: Run, options: Options, si
                 raise Unwritable(f"{error} `samewise resume {run.folder}` then goes on from the last save.") from None
         peers.meet()  # no process leaves before the leader has saved
     if stepper.stop and position.progress < 1:
-        message = f"Stopped at {position.progress:.0%}; continue with `samewise resume {run.folder}`."
+        message = f"Stopped at {budget.used:.0%}; continue with `samewise resume {run.folder}`."
         raise Interrupted(message, stepper.stop)
 
 
@@ -96,7 +96,7 @@ def _lead(stepper: Stepper, records: Records, run: Run, signals: list[int]) -> N
     )
     last_look, scoring_pause = time.monotonic(), 0.0
 
-    with Progress("Training", position.progress) as display:
+    with Progress("Training", budget.used) as display:
         while position.progress < 1 and not stepper.stop:
             monitor.add(stepper.step(signals))
             stopping = bool(stepper.stop)
@@ -114,7 +114,7 @@ def _lead(stepper: Stepper, records: Records, run: Run, signals: list[int]) -> N
                 earlier, budget.scoring_seconds = budget.scoring_seconds, time.monotonic() - scoring_since
                 scoring_pause = min(earlier, budget.scoring_seconds) / SCORING_SHARE  # one slow turn is no guide
             details = [f"{name.replace('_', ' ')} {value:,.6g}" for name, value in status.items()]
-            display.show(position.progress, "  ".join([f"{position.images:,} images", *details]))
+            display.show(budget.used, "  ".join([f"{position.images:,} images", *details]))
             if log.rings() or scores or stopping:
                 records.log(asdict(position) | monitor.report() | status | scores)
             writing_since, pause = time.monotonic(), budget.writing_seconds / WRITING_SHARE

@@ -1,5 +1,6 @@
 """The trained model that a run starts from. Weights of its own domains follow their names."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,11 @@ class Parent:
     def __init__(self, model: Trained[Any], path: Path) -> None:
         self.model, self.path, run = model, path, Run(path.parent)
         # A model that is still in its run's folder brings the networks that only training needs.
-        self.tensors = read_tensors(run.state)[0] if path in (run.model, run.best) and run.state.exists() else {}
+        self.tensors = (
+            read_tensors(run.state)[0] if path in (run.model, run.best, run.last) and run.state.exists() else {}
+        )
         self.tensors |= model.network.state_dict(prefix="network.")
+        self.digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
         self.reused: dict[str, float] = {}
 
     @property

@@ -12,7 +12,7 @@ from samewise.schema import describe_unknown, keys_of, merged, validated
 from samewise.training.locations import hub_id, model_file
 from samewise.training.options import Options
 from samewise.training.run import Run
-from samewise.training.run_config import RunConfig, run_config
+from samewise.training.run_config import FREE, RunConfig, run_config
 from samewise.training.table_file import read_table
 
 REQUIRED = {"kind": "a kind of model", "data": "the data", "out": "a run folder as --out"}
@@ -24,17 +24,16 @@ def compose(given: dict[str, Any], file: PathLike | None) -> tuple[RunConfig, Ru
     given = {name: value for name, value in given.items() if value is not None}
     written, earlier = _read(Path(file)) if file else ({}, None)
     has_own_budget = "minutes" in given or "images" in given
-    fields = merged(written | (dict.fromkeys(("minutes", "images")) if has_own_budget else {}), given)
-    known = [*REQUIRED, *keys_of(Options)]
-    for name in fields:
-        if name not in known:
-            raise SamewiseError(describe_unknown(name, known))
+    overruled = ["minutes", "images"] * has_own_budget + ["width"] * ("start_from" in given)
+    fields = merged({name: value for name, value in written.items() if name not in overruled}, given)
+    _require_known(fields)
     for name, wanted in REQUIRED.items():
         if not fields.get(name):
             raise SamewiseError(f"Give {wanted}, or `{name}` in a config file.")
 
     kind, data, out = (fields.pop(name) for name in REQUIRED)
-    options = validated(Options, **{name: _located(name, value) for name, value in fields.items()})
+    fields = {name: _located(name, value) for name, value in fields.items()}
+    options = validated(Options, **_design_of(fields.get("start_from"), kind) | fields)
     config = validated(RunConfig, kind=kind, data=Path(data).resolve(), options=options)
     if earlier:
         config = _repeating(earlier, config if has_own_budget else replace(config, extensions=earlier.extensions))
@@ -52,6 +51,30 @@ def _read(file: Path) -> tuple[dict[str, Any], RunConfig | None]:
         path = os.path.expanduser(str(fields[name]))  # noqa: PTH111, since pathlib's raises for an unknown user
         fields[name] = path if name in MODELS and hub_id(path, file.parent) else file.parent.resolve() / path
     return fields, earlier
+
+
+def _require_known(fields: dict[str, Any]) -> None:
+    known = [*REQUIRED, *keys_of(Options)]
+    for name in fields:
+        if name not in known:
+            raise SamewiseError(f"{describe_unknown(name, known)} A recipe's own values go under settings.")
+    tables = [fields.get("settings")]
+    for table in tables:  # in TOML, a line added at the end falls into the last table
+        if isinstance(table, dict):
+            tables += table.values()
+            if strays := table.keys() & {*FREE, *REQUIRED, "recipe"}:
+                raise SamewiseError(
+                    f"{min(strays)} is an option, not one of the recipe's settings; move it above them."
+                )
+
+
+def _design_of(parent: Any, kind: str) -> dict[str, Any]:
+    """The options that gave a model its design, if it is still in its run's folder."""
+    if not isinstance(parent, Path) or not Run(parent.parent).config.is_file():
+        return {}
+    config = Run(parent.parent).read_config()
+    names = ["recipe", "symmetry"] + ["style_dimension"] * (kind == "generator")
+    return {name: getattr(config.options, name) for name in names} if config.kind == kind else {}
 
 
 def _located(name: str, value: Any) -> Any:

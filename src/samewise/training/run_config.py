@@ -26,6 +26,7 @@ class Plan:
     precision: Precision
     settings: dict[str, Any]  # the kind's own
     request_digest: str = ""
+    parent_digest: str = ""  # of the model that it started from
 
 
 @dataclass(frozen=True, config=STRICT)

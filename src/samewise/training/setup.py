@@ -33,6 +33,10 @@ def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig, seat: Seat | 
     if options.tensorboard:
         require_extra("tensorboard", "tensorboard")
     parent = None if run.state.exists() else _parent(kind, options)
+    if plan and parent and plan.parent_digest != parent.digest:
+        raise SamewiseError(
+            f"{parent.path} has changed since this run was planned; start from a copy of the earlier model, or anew."
+        )
     size = plan.size if plan else parent.model.size if parent else options.size
     images = kind.load(config.data, size or (lambda typical: kind.choose_size(typical, options, device)))
     summary = images.summary
@@ -53,8 +57,10 @@ def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig, seat: Seat | 
         trainee.inherit(parent)
     if seat.rank:
         return trainee
-    request = plan.request_digest if plan else config.request_digest
-    run.write_config(replace(config, plan=Plan(summary.size, digest, device, precision, settings, request)))
+    origins = (
+        (plan.request_digest, plan.parent_digest) if plan else (config.request_digest, parent.digest if parent else "")
+    )
+    run.write_config(replace(config, plan=Plan(summary.size, digest, device, precision, settings, *origins)))
 
     _describe_data(summary)
     if known:

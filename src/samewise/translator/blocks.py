@@ -44,7 +44,7 @@ def instance_norm(channels: int, *, wanted: bool) -> nn.Module:
 
 def _widened(kernels: Tensor) -> Tensor:
     """From 3x3 to 4x4: the sum of the four places that a kernel has in a block of 2x2 pixels."""
-    return F.avg_pool2d(F.pad(kernels, (1, 1, 1, 1)), 2, 1, divisor_override=1)
+    return 4 * F.avg_pool2d(F.pad(kernels, (1, 1, 1, 1)), 2, 1)  # an export would ignore `divisor_override`
 
 
 def then_halved(layer: nn.Conv2d, x: Tensor) -> Tensor:
