@@ -43,7 +43,7 @@ def test_a_generator_gains_a_domain_far_sooner_than_a_new_one_learns(generator, 
         made = model.sample(50)["blue"].reshape(50, 1, -1)
         return np.abs(made.astype(int) - real).mean(2).min(1).mean()
 
-    assert error(tuned) < 0.6 * error(fresh)
+    assert error(tuned) < 0.3 * error(fresh)
 
 
 def test_a_translators_kept_domains_start_as_they_were(translator, three_colours, tmp_path):

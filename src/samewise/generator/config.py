@@ -74,6 +74,7 @@ class WarmStartSettings:
     leak: Weight  # weight of what a critic can tell of the domain from the code
     anchor: Weight  # weight of the coarse reconstruction that goes on in the adversarial phase
     is_inherited: bool = False  # whether the network has been trained before
+    source: Annotated[int, Field(ge=0)] | None = None  # the domain whose images are the canvas, in place of a search
 
 
 @dataclass(frozen=True, config=STRICT)

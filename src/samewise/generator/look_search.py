@@ -12,7 +12,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from samewise.generator.examples import Examples
-from samewise.generator.look_fit import Sample, colours, fit_look, tied, undoing
+from samewise.generator.look_fit import Fit, Sample, colours, fit_look, tied, undoing
 from samewise.generator.looks import Looks, features
 
 IMAGES, CROP_SIDE, LAYOUT_SIDE = 512, 64, 8
@@ -21,23 +21,32 @@ SOURCES = 3  # that are tried: the domains whose layouts vary most
 
 
 @torch.no_grad()
-def search_looks(looks: Looks, examples: Examples, steps: int, rng: Generator) -> int:
-    """Set the looks, and return the domain whose images are the canvas."""
+def search_looks(looks: Looks, examples: Examples, steps: int, rng: Generator, source: int | None = None) -> int:
+    """Set the looks, and return the `source`: the domain whose images are the canvas."""
+    if source is None:
+        source, sample, fits = _choose_source(len(looks.mixes), examples, steps, rng)
+    else:
+        sample, fits = _sample(examples, source, rng), {}
+    for domain in range(len(looks.mixes)):
+        if domain != source:
+            fit = fits.get(domain) or fit_look(sample, _sample(examples, domain, rng), steps, rng)
+            looks.mixes[domain], looks.lines[domain] = fit.mix, fit.is_lines
+            if fit.mix.any() and not fit.is_lines:
+                looks.undoings[domain] = undoing(fit.mix, sample)
+    return source
+
+
+def _choose_source(domains: int, examples: Examples, steps: int, rng: Generator) -> tuple[int, Sample, dict[int, Fit]]:
+    """With the looks that were fitted from it on the way."""
     samples: dict[int, Sample] = {}
-    for domain in range(len(looks.mixes)):  # only a few are kept in memory
+    for domain in range(domains):  # only a few are kept in memory
         samples[domain] = _sample(examples, domain, rng)
         samples = dict(sorted(samples.items(), key=lambda item: -colours(item[1].layouts).var(-1).sum())[:SOURCES])
     fits = {a: {b: fit_look(samples[a], samples[b], steps, rng) for b in samples if b != a} for a in samples}
     # By the geometric mean, so that a domain which no look explains does not drown the others.
     close = tied({a: geometric_mean(fit.distance + 1e-6 for fit in fits[a].values()) for a in fits})
     source = max(close, key=lambda domain: _colourfulness(samples[domain]))
-    for domain in range(len(looks.mixes)):
-        if domain != source:
-            fit = fits[source].get(domain) or fit_look(samples[source], _sample(examples, domain, rng), steps, rng)
-            looks.mixes[domain], looks.lines[domain] = fit.mix, fit.is_lines
-            if fit.mix.any() and not fit.is_lines:
-                looks.undoings[domain] = undoing(fit.mix, samples[source])
-    return source
+    return source, samples[source], fits[source]
 
 
 def _sample(examples: Examples, domain: int, rng: Generator) -> Sample:

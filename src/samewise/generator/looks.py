@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 LINES, DETAILS = 3, 4  # how many of the first features draw lines, and how many come before the colour
+FAINT = 0.1
 
 
 class _Clip(torch.autograd.Function):
@@ -69,6 +70,11 @@ class Looks(nn.Module):
         with torch.autocast("cuda" if canvas.is_cuda else "cpu", enabled=False):
             changes = torch.bmm(mixes.index_select(0, domains), features(canvas).flatten(2))
         return canvas + changes.view(canvas.shape)
+
+    def are_faint(self) -> Tensor:
+        """Which domains show the canvas nearly as it is. One always does."""
+        strengths = self.mixes.norm(dim=(1, 2))
+        return strengths <= strengths.min() + FAINT
 
     def undo(self, images: Tensor, domains: Tensor) -> Tensor:
         """Back to the canvas's colours, as far as a recolouring can. Else an encoder takes a negative at face value."""

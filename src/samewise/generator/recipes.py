@@ -32,14 +32,19 @@ def choose_size(typical: Size, options: Options, device: Device) -> Size:
 def choose_settings(size: Size, options: Options, device: Device) -> Settings:
     base, method = split_recipe(options.recipe)
     settings = _choose_base(base, size, options, device)
-    if options.start_from and settings.warm_start:  # enough to place the new images, without blurring all it knows
-        gentle = replace(settings.warm_start, share=0.1, rate=0.005, is_inherited=True)
-        settings = replace(settings, warm_start=gentle)
     architecture = replace(settings.architecture, method=method, posed=bool(options.pairs))  # type: ignore[arg-type]
     if options.style_dimension:
         return replace(settings, architecture=_fix_style(architecture, options.style_dimension), sparsity=0)
     sparsity = settings.sparsity if options.sparsity is None else options.sparsity
     return replace(settings, architecture=architecture, sparsity=sparsity)
+
+
+def for_fine_tuning(settings: Settings, source: int | None) -> Settings:
+    """A warm start blurs what the network knows, so it is brief if the canvas can keep its domain, the `source`."""
+    if not settings.warm_start:
+        return settings
+    own = replace(settings.warm_start, is_inherited=True, source=source)
+    return replace(settings, warm_start=own if source is None else replace(own, share=0.1, rate=0.005))
 
 
 def _fix_style(architecture: Architecture, dimension: int) -> Architecture:

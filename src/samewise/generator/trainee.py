@@ -1,5 +1,6 @@
 """The generator as the training loop sees it: a warm start, then the adversarial phase."""
 
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,14 @@ class GeneratorTrainee(Trainee[ImageSet]):
     load = staticmethod(load_images)
     choose_size = staticmethod(recipes.choose_size)
     choose_settings = staticmethod(recipes.choose_settings)
+
+    @staticmethod
+    def adapt_settings(settings: Settings, parent: Parent, images: ImageSet) -> Settings:
+        looks, source = parent.model.network.looks, None
+        if looks:
+            canvases = compress(parent.model.domains, looks.are_faint().tolist())
+            source = next((list(images.rows).index(name) for name in canvases if name in images.rows), None)
+        return recipes.for_fine_tuning(settings, source)
 
     def __init__(self, settings: dict[str, Any], images: ImageSet, fabric: Fabric, run: Run) -> None:
         super().__init__(settings, images, fabric, run)

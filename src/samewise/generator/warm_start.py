@@ -9,6 +9,7 @@ from lightning_fabric import Fabric
 from torch import Tensor, nn
 
 from samewise import peers
+from samewise.errors import SamewiseError
 from samewise.generator.config import WarmStartSettings
 from samewise.generator.critic import Critic, chance
 from samewise.generator.examples import Examples, Lesson
@@ -43,6 +44,10 @@ def _start_at_mean_colour(network: Network, real: np.ndarray) -> None:
 class WarmStart(nn.Module):
     def __init__(self, settings: WarmStartSettings, network: Network, examples: Examples, fabric: Fabric) -> None:
         super().__init__()
+        if (settings.source or 0) >= len(examples.images.rows):
+            raise SamewiseError(
+                f"warm_start.source must be below the {len(examples.images.rows)} domains that there are."
+            )
         self.settings, self.examples, self.autocast = settings, examples, fabric.autocast
         # The looks are held: squared error would fit them to a blurred canvas.
         self.optimiser = Adam(network.split_weights()[0], betas=(0.9, 0.99), muon=settings.muon)
@@ -65,7 +70,7 @@ class WarmStart(nn.Module):
     def _begin(self, network: Network, step: Step) -> None:
         assert network.looks
         images = self.examples.images
-        source = search_looks(network.looks, self.examples, self.settings.look_steps, step.rng)
+        source = search_looks(network.looks, self.examples, self.settings.look_steps, step.rng, self.settings.source)
         self.examples.stand_ins[network.looks.lines.cpu()] = source
         if not self.settings.is_inherited:
             _start_at_mean_colour(network, step.draw_from(images, np.full(self.settings.batch, source)))

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from samewise.data.images import Summary
+from samewise.data.images import ImageSet, Summary
 from samewise.data.known_tuples import KnownTuples, load_known_tuples
+from samewise.data.pairs import Pairs
 from samewise.errors import SamewiseError, require_extra
 from samewise.progress import say
 from samewise.schema import as_json, merged
 from samewise.training.locations import model_file
 from samewise.training.machine import choose_device, choose_precision, keep_freed_memory, start_fabric
-from samewise.training.options import Device, Options, Size
+from samewise.training.options import Device, Options
 from samewise.training.parent import Parent
 from samewise.training.run import Run
 from samewise.training.run_config import Plan, RunConfig
@@ -47,7 +48,7 @@ def prepare(kind: type[Trainee[Any]], run: Run, config: RunConfig, seat: Seat | 
         raise SamewiseError(
             f"The images in {places} have changed since this run began; restore them or start a new run."
         )
-    settings = plan.settings if plan else _settings(kind, summary.size, options, device, parent)
+    settings = plan.settings if plan else _settings(kind, images, options, device, parent)
     keep_freed_memory(device, summary.size)
     fabric = start_fabric(device, precision, seat.local_rank)
     with torch.random.fork_rng(devices=[]):
@@ -86,11 +87,13 @@ def _parent(kind: type[Trainee[Any]], options: Options) -> Parent | None:
 
 
 def _settings(
-    kind: type[Trainee[Any]], size: Size, options: Options, device: Device, parent: Parent | None
+    kind: type[Trainee[Any]], images: ImageSet | Pairs, options: Options, device: Device, parent: Parent | None
 ) -> dict[str, Any]:
+    size = images.summary.size
     if not parent:
         return merged(as_json(kind.choose_settings(size, options, device)), options.settings)
-    own = merged(as_json(kind.choose_settings(size, replace(options, width=parent.width), device)), options.settings)
+    chosen = kind.choose_settings(size, replace(options, width=parent.width), device)
+    own = merged(as_json(kind.adapt_settings(chosen, parent, images)), options.settings)
     return own | {"architecture": parent.architecture(own["architecture"], options)}
 
 

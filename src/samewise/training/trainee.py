@@ -96,6 +96,11 @@ class Trainee[Data: (ImageSet, Pairs)](nn.Module, ABC):
     def choose_settings(size: Size, options: Options, device: Device) -> object:
         """Everything else, as a dataclass. The trainee gets it as it stands in `config.json`."""
 
+    @staticmethod
+    def adapt_settings(settings: Any, parent: Parent, images: Data) -> object:
+        """The chosen settings, as they suit a start from `parent`."""
+        return settings
+
     @abstractmethod
     def inherit(self, parent: Parent) -> None:
         """Take first weights from a trained model. Called before the run's first step, and never after it."""

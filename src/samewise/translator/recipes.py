@@ -172,7 +172,6 @@ def _for_teacher(options: Options) -> Options:
         minutes=None if options.images else TEACHER_SHARE * options.seconds / 60,
         images=options.images and max(round(TEACHER_SHARE * options.images), 1),
         recipe="paper" if options.recipe == "paper" else "default",
-        start_from=None,
     )
 
 
