@@ -40,11 +40,11 @@ def choose_settings(size: Size, options: Options, device: Device) -> Settings:
 
 
 def for_fine_tuning(settings: Settings, source: int | None) -> Settings:
-    """A warm start blurs what the network knows, so it is brief if the canvas can keep its domain, the `source`."""
+    """A warm start blurs what the network knows, so it is gentle if the canvas can keep its domain, the `source`."""
     if not settings.warm_start:
         return settings
     own = replace(settings.warm_start, is_inherited=True, source=source)
-    return replace(settings, warm_start=own if source is None else replace(own, share=0.1, rate=0.005))
+    return replace(settings, warm_start=own if source is None else replace(own, rate=own.rate / 4))
 
 
 def _fix_style(architecture: Architecture, dimension: int) -> Architecture:
