@@ -5,6 +5,7 @@ import math
 import shutil
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,9 +17,11 @@ from PIL import Image
 import samewise
 from samewise import SamewiseError
 from samewise.cli import main
+from samewise.data.pairs import load_pairs
 from samewise.errors import Interrupted
 from samewise.evaluation import ensembles, metrics, probes, table
 from samewise.flow.trainee import FlowTrainee
+from samewise.flow.validation import Best
 
 TRUE_BITS = math.log2(2 * math.sqrt(2 * math.pi * math.e))
 TRUE_CRPS = 2 / math.sqrt(math.pi)
@@ -155,6 +158,18 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(fields, tmp_path, monkeypatc
         samewise.train("flow", fields, tmp_path / "broken", **options)
     samewise.resume(tmp_path / "broken")
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_a_label_that_gains_much_outweighs_two_that_lose_a_little(three_colours):
+    pairs = load_pairs(three_colours, (16, 16)).split()[1]
+    batches = SimpleNamespace(device="cpu", read=lambda rows, _: (torch.from_numpy(rows[:, 0]),) * 2)
+    network = torch.nn.Linear(1, 1)
+    network.noise_size = 1
+    best = Best(network, batches, pairs, 8)
+    for at, by_label in (0.25, [100.0, 5, 5]), (0.5, [5.0, 6, 6]), (1, [6.0, 6, torch.nan]):
+        objective = SimpleNamespace(held_out=lambda _, labels, *__, own=by_label: torch.tensor(own)[labels])
+        best.consider(network, objective, at)
+    assert best.progress == 0.5
 
 
 def test_a_run_that_gets_worse_delivers_its_best_weights(tmp_path, monkeypatch):

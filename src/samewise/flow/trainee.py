@@ -72,7 +72,7 @@ class FlowTrainee(Trainee[Pairs]):
             self.parameters(), (0.9, 0.99), muon=own.muon, muon_apart=(unets.parameters(), own.unet_muon)
         )
         self.average = Average(self.network, own.average_share, own.average_longest)
-        self.best = Best(self.average.network, self.batches, self.held_out.rows, own.batch)
+        self.best = Best(self.average.network, self.batches, self.held_out, own.batch)
         self.model, self.validations = Flow(self.best.network, description), 0
 
     def inherit(self, parent: Parent) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from samewise.data.pairs import Rows
+from samewise.data.pairs import Pairs
 from samewise.flow.baselines import Variational, VariationalObjective
 from samewise.flow.batches import Batches
 from samewise.flow.network import Funs
@@ -21,10 +21,12 @@ class Best(nn.Module):
     losses: Tensor
     progress: Tensor
 
-    def __init__(self, network: Funs | Variational, batches: Batches, rows: Rows, batch: int) -> None:
+    def __init__(self, network: Funs | Variational, batches: Batches, held_out: Pairs, batch: int) -> None:
         super().__init__()
         self.network, self.batches, self.batch = copy.deepcopy(network), batches, batch
-        self.rows = np.random.default_rng(0).permutation(rows)[:MOST_PAIRS]
+        self.rows = np.random.default_rng(0).permutation(held_out.rows)[:MOST_PAIRS]
+        labels = self.rows[:, 0] * bool(held_out.labels)
+        self.groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
         self.register_buffer("losses", torch.full((len(self.rows),), torch.inf, device=batches.device))
         self.register_buffer("progress", torch.zeros((), device=batches.device))
 
@@ -36,8 +38,9 @@ class Best(nn.Module):
             noise = torch.from_numpy(rng.standard_normal((len(targets), network.noise_size), np.float32))
             parts.append(objective.held_out(network, conditions, targets, noise.to(targets.device)))  # type: ignore[arg-type]
         losses = torch.cat(parts)
-        # Most pairs decide, not their mean, which a single odd one could set.
-        if 2 * int((losses < self.losses).sum()) >= len(losses):
+        changes = (losses - self.losses).nan_to_num(torch.inf, torch.inf, -torch.inf)
+        # By medians, which no single odd pair can set; one for each label, so that a new one is not outvoted.
+        if not self.groups or sum(changes[group].median() for group in self.groups) < 0:
             self.losses.copy_(losses)
             self.progress.fill_(at)
             self.network.load_state_dict(network.state_dict())
