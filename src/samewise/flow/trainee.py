@@ -47,6 +47,10 @@ class FlowTrainee(Trainee[Pairs]):
     choose_size = staticmethod(recipes.choose_size)
     choose_settings = staticmethod(recipes.choose_settings)
 
+    @staticmethod
+    def adapt_settings(settings: Settings, parent: Parent, images: Pairs) -> Settings:
+        return replace(settings, rate=settings.rate / 4)  # the whole rate undoes much of what it knows
+
     def __init__(self, settings: dict[str, Any], images: Pairs, fabric: Fabric, run: Run) -> None:
         super().__init__(settings, images, fabric, run)
         self.settings, self.autocast = self.checked(Settings, settings), fabric.autocast
