@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from samewise.choices import Kind
 from samewise.errors import Interrupted, PeerLost, SamewiseError
 from samewise.flow.trainee import FlowTrainee
 from samewise.generator.trainee import GeneratorTrainee
@@ -15,7 +16,7 @@ from samewise.progress import say
 from samewise.training.launch import helper_arguments, join, with_helpers
 from samewise.training.loop import fit
 from samewise.training.machine import require_devices
-from samewise.training.options import SMALLEST_BATCH, Kind
+from samewise.training.options import SMALLEST_BATCH
 from samewise.training.run import Run
 from samewise.training.saves import is_finished
 from samewise.training.seat import Seat

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from samewise import files
+from samewise.choices import Device
 from samewise.data.cache import load_images
 from samewise.data.celeba import CELEBA5, write_celeba
 from samewise.data.images import Summary
@@ -14,7 +15,7 @@ from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.progress import track
 from samewise.schema import validated
-from samewise.training.options import Device, Options
+from samewise.training.options import Options
 
 
 def check(data: PathLike, size: int | str | tuple[int, int] | None = None, dump: PathLike | None = None) -> Summary:

@@ -2,12 +2,12 @@
 
 from typing import Literal, overload
 
+from samewise.choices import Device, Kind
 from samewise.files import PathLike
 from samewise.flow.model import Flow
 from samewise.generator.model import Generator
 from samewise.training.locations import model_file
 from samewise.training.machine import choose_device
-from samewise.training.options import Device, Kind
 from samewise.training.tensor_file import read_description
 from samewise.translator.model import Translator
 

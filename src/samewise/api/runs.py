@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from samewise import files
+from samewise.choices import Kind
 from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.schema import validated
-from samewise.training.options import Allowance, Kind, Options
+from samewise.training.options import Allowance, Options
 from samewise.training.request import compose
 from samewise.training.run import Run
 from samewise.training.run_config import RunConfig

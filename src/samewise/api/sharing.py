@@ -9,6 +9,7 @@ from pydantic.dataclasses import dataclass
 
 from samewise import files
 from samewise.api.models import Model, load
+from samewise.choices import Device
 from samewise.data.reading import read_image
 from samewise.errors import SamewiseError
 from samewise.files import PathLike
@@ -19,7 +20,7 @@ from samewise.sharing.hub_folder import ONNX_FILE, write_hub_folder
 from samewise.sharing.onnx_file import to_onnx
 from samewise.sharing.video import write_video
 from samewise.training.locations import hub_id
-from samewise.training.options import Device, Seed
+from samewise.training.options import Seed
 from samewise.training.run import Run
 from samewise.translator.model import Translator
 

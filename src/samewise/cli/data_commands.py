@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 import samewise
+from samewise.choices import Device
 from samewise.cli import reports
-from samewise.training.options import Device
 
 
 def check(data: Path, /, size: str | None = None, json: bool = False, dump: Path | None = None) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import samewise
-from samewise.training.options import Device
+from samewise.choices import Device
 
 
 def likelihood(model: str, target: Path, /, condition: str, device: Device | None = None) -> None:

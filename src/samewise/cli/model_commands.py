@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import samewise
+from samewise.choices import Device
 from samewise.cli import reports
 from samewise.errors import SamewiseError, require_extra
-from samewise.training.options import Device
 
 
 def sample(

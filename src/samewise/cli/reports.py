@@ -4,11 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Column, Table
-
 from samewise.evaluation import table as scores
 
 if TYPE_CHECKING:
@@ -82,6 +77,12 @@ def print_model(facts: dict[str, Any]) -> None:
 
 
 def _print_table(headings: Sequence[str], *rows: Sequence[str]) -> None:
+    # Here, so that `--help` does not wait for them.
+    from rich import box
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.table import Column, Table
+
     columns = Column(headings[0]), *(Column(heading, justify="right") for heading in headings[1:])
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:

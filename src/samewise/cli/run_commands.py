@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import samewise
-from samewise.training.options import Device, Kind, Precision
+from samewise.choices import Device, Kind, Precision
 
 
 def demo(minutes: float = 5, out: Path | None = None) -> None:

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Literal
 
 import samewise
+from samewise.choices import Device
 from samewise.cli import reports
-from samewise.training.options import Device
 
 
 def evaluate(

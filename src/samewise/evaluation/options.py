@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field, FilePath
 from pydantic.dataclasses import dataclass
 
+from samewise.choices import Device
 from samewise.schema import STRICT
-from samewise.training.options import Device, Seed, Temperature
+from samewise.training.options import Seed, Temperature
 
 FeatureName = Literal["fast", "fid", "inception", "dinov2"]
 FEWEST_IMAGES = 8  # a side, for three neighbours and an error bar

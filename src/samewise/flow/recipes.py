@@ -6,11 +6,12 @@ from typing import cast
 
 import numpy as np
 
+from samewise.choices import Device
 from samewise.errors import SamewiseError
 from samewise.flow.config import Architecture, LevelShape, Method, Settings, Weights
 from samewise.training.machine import nominal_flops
 from samewise.training.muon import MuonSettings
-from samewise.training.options import FLOW_BASELINES, LARGEST_SIDE, SMALLEST_SIDE, Device, Options, Size
+from samewise.training.options import FLOW_BASELINES, LARGEST_SIDE, SMALLEST_SIDE, Options, Size
 
 WIDTHS = 16, 32, 64, 128
 IMAGES_PER_CHANNEL = 10_000  # that a network needs to see, for each channel of its width

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from samewise.choices import Device
 from samewise.errors import SamewiseError
 from samewise.generator.config import AdversarialSettings, Architecture, Content, Settings, WarmStartSettings
 from samewise.layers.resample import pyramid
 from samewise.training.machine import nominal_flops
 from samewise.training.muon import MuonSettings
-from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Device, Options, Size, split_recipe
+from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Options, Size, split_recipe
 
 WIDTHS = 16, 32, 64, 128, 256
 IMAGES_PER_CHANNEL = 12_500  # that a network needs to see, for each channel of its width

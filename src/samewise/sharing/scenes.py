@@ -53,13 +53,16 @@ def generator_scene(model: Generator, across: Across, seed: int) -> Scene:
         return Scene(
             len(model.domains), lambda now: [(_nearest(model, now), between_domains(now, *own)) for own in draws]
         )
-    (first, noise), latents = draws[0], model.description.config.latent
+    (first, noise), latents, per_pass = draws[0], model.description.config.latent, model.images_per_pass(*model.size)
     moves = _moving(network.latent.is_style(latents) if network.latent else None, across).to(model.device)
 
     def columns(now: Moment) -> list[tuple[str, Tensor]]:
         eps = torch.where(moves, draws[now.here][0].lerp(draws[now.there][0], now.share), first)
-        domains = enumerate(model.domains[:MOST_COLUMNS])
-        return [(name, network.render(network.styles(eps, rows_of(number)), noise)) for number, name in domains]
+        names = model.domains[:MOST_COLUMNS]
+        styles = network.styles(eps.repeat(len(names), 1), torch.cat([rows_of(n) for n in range(len(names))]))
+        passes = (slice(start, start + per_pass) for start in range(0, len(names) * ROWS, per_pass))
+        images = torch.cat([network.render(styles.part(own), noise.repeat(len(names), 1)[own]) for own in passes])
+        return list(zip(names, images.split(ROWS), strict=True))
 
     return Scene(STOPS, columns)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import gradio as gr
 
 from samewise.api.models import Model, load
+from samewise.choices import Device
 from samewise.generator.model import Generator
 from samewise.studio import flow_panel, generator_panel, translator_panel
 from samewise.studio.progress_panel import add_progress
-from samewise.training.options import Device
 from samewise.training.run import Run
 from samewise.translator.model import Translator
 

@@ -5,9 +5,9 @@ import signal
 import threading
 from tempfile import TemporaryDirectory
 
+from samewise.choices import Device
 from samewise.errors import SamewiseError
 from samewise.progress import say
-from samewise.training.options import Device
 
 HOST = "127.0.0.1"
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from samewise.training.options import Device, Precision
+from samewise.choices import Device, Precision
 
 CONVOLUTIONS = (64, 64), (128, 32), (256, 16), (512, 16)  # channels and side
 

@@ -12,13 +12,14 @@ import torch
 from safetensors.torch import save_file
 
 import samewise
+from samewise.choices import Device, Kind
 from samewise.evaluation.features import DESIGNS
 from samewise.generator.model import Generator
 from samewise.layers.adaptive import AdaptiveAugment
 from samewise.sitting import TRAINEES
 from samewise.timing.arithmetic import ceiling, operations_in, seconds_for
 from samewise.training.machine import choose_device, choose_precision, keep_freed_memory, start_fabric
-from samewise.training.options import Device, Kind, Options
+from samewise.training.options import Options
 from samewise.training.run import Run
 from samewise.training.run_config import RunConfig
 from samewise.training.runner import Runner, runner_for

@@ -17,11 +17,12 @@ from PIL import Image
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from samewise.choices import Device
 from samewise.data.pairs import SIDES
 from samewise.errors import SamewiseError
 from samewise.progress import say
 from samewise.schema import STRICT, validated
-from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Device, Options
+from samewise.training.options import LARGEST_SIDE, SMALLEST_SIDE, Options
 from samewise.training.run_config import RunConfig
 
 Task = Literal["generator", "translator", "flow", "data", "evaluation"]

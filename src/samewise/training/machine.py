@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Literal
 
 import torch
 
+from samewise.choices import Device, Precision
 from samewise.errors import SamewiseError
-from samewise.training.options import Device, Precision, Size
+from samewise.training.options import Size
 
 if TYPE_CHECKING:
     from lightning_fabric import Fabric

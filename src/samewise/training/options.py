@@ -3,16 +3,13 @@
 import re
 from dataclasses import field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field, JsonValue
 from pydantic.dataclasses import dataclass
 
+from samewise.choices import Device, Kind, Precision
 from samewise.schema import STRICT, Count, Positive, Weight
-
-Kind = Literal["generator", "translator", "flow"]
-Device = Literal["cpu", "cuda", "mps"]
-Precision = Literal["bf16", "float32"]
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 1024
 SMALLEST_BATCH = 8

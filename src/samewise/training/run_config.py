@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from pydantic.dataclasses import dataclass
 
+from samewise.choices import Device, Kind, Precision
 from samewise.errors import SamewiseError
 from samewise.schema import STRICT, validated
-from samewise.training.options import Allowance, Device, Kind, Options, Precision, Size, check_options
+from samewise.training.options import Allowance, Options, Size, check_options
 
 # The options that a repeat may change and still keep its plan.
 FREE = "minutes", "images", "seed", "micro_batch", "device", "devices", "precision", "vgg_weights", "tensorboard"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from samewise.choices import Device
 from samewise.data.images import ImageSet, Summary
 from samewise.data.known_tuples import KnownTuples, load_known_tuples
 from samewise.data.pairs import Pairs
@@ -14,7 +15,7 @@ from samewise.progress import say
 from samewise.schema import as_json, merged
 from samewise.training.locations import model_file
 from samewise.training.machine import choose_device, choose_precision, keep_freed_memory, start_fabric
-from samewise.training.options import Device, Options
+from samewise.training.options import Options
 from samewise.training.parent import Parent
 from samewise.training.run import Run
 from samewise.training.run_config import Plan, RunConfig

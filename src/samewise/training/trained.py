@@ -9,10 +9,10 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from samewise.choices import Kind
 from samewise.errors import SamewiseError
 from samewise.files import PathLike
 from samewise.training.machine import keep_freed_memory
-from samewise.training.options import Kind
 from samewise.training.tensor_file import read_description, read_tensors, write_tensors
 
 

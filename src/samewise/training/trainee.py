@@ -11,12 +11,13 @@ from lightning_fabric import Fabric
 from torch import nn
 
 from samewise import peers
+from samewise.choices import Device
 from samewise.data.images import ImageSet
 from samewise.data.pairs import Pairs
 from samewise.errors import SamewiseError
 from samewise.schema import validated
 from samewise.training.optimiser import Losses
-from samewise.training.options import SMALLEST_BATCH, Device, Options, Size
+from samewise.training.options import SMALLEST_BATCH, Options, Size
 from samewise.training.parent import Parent
 from samewise.training.run import Run
 from samewise.training.runner import Normal, Runner

@@ -2,12 +2,13 @@
 
 from dataclasses import asdict, replace
 
+from samewise.choices import Device
 from samewise.generator import recipes as generator
 from samewise.generator.model import Generator
 from samewise.layers.resample import pyramid
 from samewise.training.machine import nominal_flops
 from samewise.training.muon import MuonSettings
-from samewise.training.options import Device, Options, Size
+from samewise.training.options import Options, Size
 from samewise.translator.config import (
     AdversarialSettings,
     Architecture,
