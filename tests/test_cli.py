@@ -85,7 +85,7 @@ def test_help_does_not_import_torch():
     command = [sys.executable, "-X", "importtime", "-m", "samewise", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "sample" in result.stdout
-    assert not any(name in result.stderr for name in ("torch", "numpy", "pydantic_core"))
+    assert not {"torch", "numpy", "pydantic"} & set(result.stderr.split())
 
 
 def test_every_long_phase_shows_the_time_left(three_colours, local, tmp_path, monkeypatch, capsys):

@@ -40,7 +40,7 @@ def workspace(flow, fields, tmp_path_factory):
     shutil.copytree(flow, folder / "runs/fields")
     Image.open(folder / "holiday/0.png").save(folder / "beach.jpg")
     tifffile.imwrite(folder / "start.tif", np.zeros((16, 16), np.float32))
-    options = {"images": 32, "width": 4}
+    options = {"images": 96, "width": 4}
     samewise.train("generator", folder / "photos", folder / "runs/seasons", **options)
     samewise.train(
         "translator", folder / "photos", folder / "runs/translator", teacher=folder / "runs/seasons", **options

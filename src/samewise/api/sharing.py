@@ -45,7 +45,7 @@ def export(model: PathLike | Model, out: PathLike | None = None, *, onnx: bool =
     opened = _opened(model, "cpu")
     if hub and out:
         files.require_vacant(folder := Path(out))
-        run = Run(given) if given and Run(given).config.is_file() else None
+        run = Run(given) if given and Run(given).is_run else None
         write_hub_folder(opened, folder, run, to_onnx(opened) if onnx else None)
         return folder
     path = Path(out) if out else _beside(str(model))

@@ -26,7 +26,7 @@ class Best(nn.Module):
         self.network, self.batches, self.batch = copy.deepcopy(network), batches, batch
         self.rows = np.random.default_rng(0).permutation(held_out.rows)[:MOST_PAIRS]
         labels = self.rows[:, 0] * bool(held_out.labels)
-        self.groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        self.groups = [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
         self.register_buffer("losses", torch.full((len(self.rows),), torch.inf, device=batches.device))
         self.register_buffer("progress", torch.zeros((), device=batches.device))
 
@@ -40,7 +40,7 @@ class Best(nn.Module):
         losses = torch.cat(parts)
         changes = (losses - self.losses).nan_to_num(torch.inf, torch.inf, -torch.inf)
         # By medians, which no single odd pair can set; one for each label, so that a new one is not outvoted.
-        if not self.groups or sum(changes[group].median() for group in self.groups) < 0:
+        if not self.groups or sum(float(changes[group].median()) for group in self.groups) < 0:
             self.losses.copy_(losses)
             self.progress.fill_(at)
             self.network.load_state_dict(network.state_dict())

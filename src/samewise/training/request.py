@@ -70,11 +70,14 @@ def _require_known(fields: dict[str, Any]) -> None:
 
 def _design_of(parent: Any, kind: str) -> dict[str, Any]:
     """The options that gave a model its design, if it is still in its run's folder."""
-    if not isinstance(parent, Path) or not Run(parent.parent).config.is_file():
+    if not isinstance(parent, Path) or not Run(parent.parent).is_run:
         return {}
     config = Run(parent.parent).read_config()
-    names = ["recipe", "symmetry"] + ["style_dimension"] * (kind == "generator")
-    return {name: getattr(config.options, name) for name in names} if config.kind == kind else {}
+    own = config.options
+    # Only wrapping around is built into a network. New data need not obey the other symmetries.
+    design: dict[str, Any] = {"recipe": own.recipe, "symmetry": "periodic" if "periodic" in own.symmetry else ""}
+    design |= {"style_dimension": own.style_dimension} if kind == "generator" else {}
+    return design if config.kind == kind else {}
 
 
 def _located(name: str, value: Any) -> Any:

@@ -31,6 +31,11 @@ class Run:
         self.report = folder / "report.html"
         self.lock = folder / ".lock"
 
+    @property
+    def is_run(self) -> bool:
+        """Other tools also keep a config.json beside a model."""
+        return self.config.is_file() and self.log.is_file()
+
     def model_at(self, images: int) -> Path:
         """Where a finished model stays when its run is extended."""
         return self.folder / f"model-{images:010d}.safetensors"
