@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from samewise.layers.adaptive import STEPS_PER_ADJUSTMENT, AdaptiveAugment
 from samewise.layers.augment import augment, draw_transforms
 from samewise.layers.modulated import ModulatedConv
-from samewise.layers.resample import blur, conv_down, conv_up, double
+from samewise.layers.resample import blur, conv_down, conv_up, double, halve
 from samewise.layers.warp import warp_smoothly
 
 FAMILIES = ["blit", "geometry", "colour"]
@@ -32,6 +32,13 @@ def test_blur_has_exact_first_and_second_derivatives(padding):
     x = torch.randn(1, 2, 4, 5, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(lambda y: blur(y, padding), x)
     assert torch.autograd.gradgradcheck(lambda y: blur(y, padding).square(), x)
+
+
+def test_halving_is_every_second_pixel_of_the_blur_and_has_exact_derivatives():
+    x = torch.randn(1, 2, 4, 6, dtype=torch.float64, requires_grad=True)
+    torch.testing.assert_close(halve(x), blur(x, 1)[..., ::2, ::2])
+    assert torch.autograd.gradcheck(halve, x)
+    assert torch.autograd.gradgradcheck(lambda y: halve(y).square(), x)
 
 
 def test_resampling_convolutions_keep_the_image_in_place():

@@ -11,8 +11,22 @@ SETTINGS = MuonSettings(gain=2, momentum=0.9, decay=0.5)
 def test_singular_values_move_to_about_one_and_directions_stay(shape):
     left, _, right = torch.linalg.svd(torch.randn(3, *shape), full_matrices=False)
     matrices = left * torch.logspace(-2, 0, 8) @ right * torch.tensor([1e-4, 1, 1e4]).view(3, 1, 1)
-    inner = left.mT @ orthogonalised(matrices) @ right.mT
+    inner = left.mT @ orthogonalised([matrices])[0] @ right.mT
     assert (inner - torch.eye(8)).abs().max() < 0.35
+
+
+def test_matrices_that_go_through_together_do_not_affect_each_other():
+    batches = [torch.randn(2, 8, 40), 1e3 * torch.randn(1, 20, 8), torch.zeros(3, 8, 8)]
+    torch.testing.assert_close(
+        orthogonalised(batches), [orthogonalised([own])[0] for own in batches], atol=1e-3, rtol=0
+    )
+
+
+@pytest.mark.parametrize("scale", [0, 1e-30, 1e17, 1e19, 1e30])
+def test_no_finite_gradient_spoils_a_kernel(scale):
+    kernel = torch.nn.Parameter(torch.zeros(8, 4, 3, 3))
+    Adam([kernel], (0.9, 0.99), muon=SETTINGS).descend({"loss": (kernel * scale * torch.randn(8, 4, 3, 3)).sum()}, 0.1)
+    assert kernel.isfinite().all()
 
 
 def test_steps_agree_with_torchs_muon():

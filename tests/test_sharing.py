@@ -140,8 +140,8 @@ def test_a_model_loads_by_its_hub_id_and_then_needs_no_network(trained, tmp_path
 
 def test_a_slip_in_a_local_path_is_not_sent_to_the_hub(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "runs").mkdir()
-    assert not any(map(hub_id, ["runs/typo", "./a/b", "a/b.safetensors", "a/b/c", "../a", "/a/b", "a"]))
+    (tmp_path / "models").mkdir()
+    assert not any(map(hub_id, ["models/typo", "runs/typo", "./a/b", "a/b.safetensors", "a/b/c", "../a", "/a/b", "a"]))
     assert hub_id("hf://runs/typo@v1").group("id", "revision") == ("runs/typo", "v1")
 
 

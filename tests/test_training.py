@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,9 +14,10 @@ from PIL import Image
 
 import samewise
 from samewise import SamewiseError
-from samewise.generator import recipes
+from samewise.generator import recipes, warm_start
 from samewise.generator.adversarial import Adversarial
 from samewise.generator.discriminator import Discriminator
+from samewise.generator.warm_start import WarmStart
 from samewise.training import budget, loop
 from samewise.training.machine import choose_device
 from samewise.training.optimiser import Adam
@@ -227,6 +229,30 @@ def test_repeated_ones_stop_the_run_name_the_loss_and_keep_the_last_good_state(s
     assert 12 <= read_tensors(tmp_path / "state.safetensors")[1]["position"]["steps"] <= 15
     samewise.resume(tmp_path)
     assert_same_run(trained, tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["generator", "translator"])
+def test_a_slow_search_for_looks_does_not_use_up_the_warm_start(squares, tmp_path, monkeypatch, kind):
+    clock, search, step, seen = SimpleNamespace(now=time.monotonic()), warm_start.search_looks, WarmStart.step, []
+
+    def slow_search(*arguments):
+        clock.now += 300
+        return search(*arguments)
+
+    def quick_step(self, network, now, progress, sparsity):
+        clock.now += 1
+        seen.append(progress)
+        if len(seen) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return step(self, network, now, progress, sparsity)
+
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(warm_start, "search_looks", slow_search)
+    monkeypatch.setattr(WarmStart, "step", quick_step)
+    with pytest.raises(KeyboardInterrupt):
+        samewise.train(kind, squares, tmp_path, minutes=10, **TINY)
+    assert 0 == seen[0] < seen[1] < seen[2] < 0.2
+    assert log_of(tmp_path)[-1]["seconds"] == pytest.approx(303, abs=1)
 
 
 def test_minutes_cover_start_ups_and_all_sittings_and_schedules_still_run_from_0_to_1(monkeypatch):

@@ -51,6 +51,11 @@ def write(path: Path, content: bytes, *, durable: bool = True) -> None:
         temporary.write_bytes(content)
 
 
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def is_vacant(path: Path) -> bool:
     """Whether `path` is missing, or a folder with nothing but hidden files."""
     return not path.exists() or (path.is_dir() and all(entry.name.startswith(".") for entry in path.iterdir()))

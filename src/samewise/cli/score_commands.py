@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import samewise
-from samewise.choices import Device
+from samewise.choices import Device, FeatureName
 from samewise.cli import reports
 
 
@@ -13,7 +13,7 @@ def evaluate(
     data: Path,
     /,
     json: bool = False,
-    features: Literal["fast", "fid", "inception", "dinov2"] = "fast",
+    features: FeatureName = "fast",
     count: int | None = None,
     seed: int = 0,
     weights: Path | None = None,
@@ -47,7 +47,7 @@ def report(
     /,
     out: Path | None = None,
     data: Path | None = None,
-    features: Literal["fast", "fid", "inception", "dinov2"] = "fast",
+    features: FeatureName = "fast",
     count: int | None = None,
     seed: int = 0,
     weights: Path | None = None,

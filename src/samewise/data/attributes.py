@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from itertools import compress
 
@@ -29,12 +28,12 @@ class Attributes:
             raise SamewiseError(f"{name} needs headings, then rows with names like 000001.jpg; fetch the table again.")
         self.delimiter = next((mark for mark in "\t;," if mark in self.lines[first]), None)
         # Titles and counts may stand above the headings. The original has none over the file names.
-        headings = max(self._cells(self.lines[:first]), key=lambda cells: len(set(cells)))
-        missing = len(next(iter(self._cells([self.lines[first]])))) == len(headings) + 1
+        headings = max(map(self._cells, self.lines[:first]), key=lambda cells: len(set(cells)))
+        missing = len(self._cells(self.lines[first])) == len(headings) + 1
         self.headings = [""] * missing + ["_".join(heading.split()) for heading in headings]
         self.numbers: list[int] = []
         self.places, values = list[int](), bytearray()
-        for place, cells in enumerate(self._cells(self.lines[first:]), first):
+        for place, cells in enumerate(map(self._cells, self.lines[first:]), first):
             if not "".join(cells).strip():
                 continue
             if not (face := NUMBER.search(self.lines[place])) or len(cells) != len(self.headings):
@@ -57,14 +56,14 @@ class Attributes:
         values = self.values[:, found[0]]
         if OTHER in values:
             place = self.places[values.argmax()]
-            cell = next(iter(self._cells([self.lines[place]])))[found[0]]
+            cell = self._cells(self.lines[place])[found[0]]
             raise SamewiseError(f"Line {place + 1} of {self.name} has {cell!r} under {wanted}; make it 1 or -1.")
         return self.headings[found[0]], values == 1
 
-    def _cells(self, lines: list[str]) -> Iterable[list[str]]:
+    def _cells(self, line: str) -> list[str]:
         if self.delimiter:  # a line at a time, so that a stray quote cannot swallow the next
-            return (next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True)) for line in lines)
-        return (line.replace('"', "").split() for line in lines)
+            return next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
+        return line.replace('"', "").split()
 
 
 @lru_cache(maxsize=256)

@@ -20,6 +20,7 @@ from samewise.data.reading import Opener, decode_entry, entry_for
 from samewise.data.source import Entry, Source
 from samewise.data.write import SUFFIXES, write_image
 from samewise.errors import SamewiseError
+from samewise.files import require_outside
 from samewise.progress import say, track
 
 PIXELS_PER_BATCH = 2**16
@@ -53,8 +54,8 @@ class Job:
     ) -> None:
         if not source.exists():
             raise SamewiseError(f"{source} does not exist; give an image, or a folder or zip of images.")
-        if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
-            raise SamewiseError(f"{out} is inside {source}, where outputs would mix with inputs; choose one outside.")
+        if source.is_dir():
+            require_outside(source, out)
         if (count or 0) > MOST_OUTPUTS:
             raise SamewiseError(f"An input can have {MOST_OUTPUTS:,} outputs; give a smaller --count.")
         self.source, self.out, self.pixels, self.size = source, out, pixels, size

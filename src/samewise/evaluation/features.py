@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from samewise.choices import FeatureName
 from samewise.data.decode import Size
-from samewise.evaluation.options import FeatureName
 from samewise.layers.vgg import imagenet_input
 from samewise.layers.weights import Weights
 

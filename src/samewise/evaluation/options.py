@@ -1,15 +1,14 @@
 """What a user can ask of an evaluation. Light to import, so that mistakes are reported at once."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field, FilePath
 from pydantic.dataclasses import dataclass
 
-from samewise.choices import Device
+from samewise.choices import Device, FeatureName
 from samewise.schema import STRICT
 from samewise.training.options import Seed, Temperature
 
-FeatureName = Literal["fast", "fid", "inception", "dinov2"]
 FEWEST_IMAGES = 8  # a side, for three neighbours and an error bar
 DEFAULT_COUNT = 1000
 

@@ -73,7 +73,9 @@ class Squeeze(nn.Module):
 
 
 def log_density(latents: Tensor, prior: Tensor) -> Tensor:
-    return -(standardised(latents, prior).square() / 2 + prior[:, 1] + math.log(2 * math.pi) / 2).sum(1)
+    mean, log_deviation = prior.unbind(1)  # the derivative of each index would fill a whole prior with zeros
+    squares = ((latents - mean) * (-log_deviation).exp()).square().sum(1)
+    return -(squares + latents.shape[1] * math.log(2 * math.pi)) / 2 - log_deviation.sum(1)
 
 
 def standardised(latents: Tensor, prior: Tensor) -> Tensor:
@@ -81,4 +83,5 @@ def standardised(latents: Tensor, prior: Tensor) -> Tensor:
 
 
 def drawn(prior: Tensor, noise: Tensor) -> Tensor:
-    return prior[:, 0] + prior[:, 1].exp() * noise
+    mean, log_deviation = prior.unbind(1)
+    return mean + log_deviation.exp() * noise

@@ -20,7 +20,7 @@ class ResidualDown(nn.Module):
         self.skip = Conv(inputs, outputs, 1, down=True, activated=False, gain=math.sqrt(0.5))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.down(self.same(x)) + self.skip(x)
+        return self.skip(x).add_(self.down(self.same(x)))
 
 
 class DetailStem(Conv):

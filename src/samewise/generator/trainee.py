@@ -87,6 +87,10 @@ class GeneratorTrainee(Trainee[ImageSet]):
         phase = self.warm_start if self.warm_start and progress < self.warm_share else self.adversarial
         return phase.settings.batch
 
+    def begin(self, rng: np.random.Generator) -> None:
+        if self.warm_start:
+            self.warm_start.begin(self.network, rng)
+
     def step(self, step: Step) -> Losses:
         label, sparsity = self.network.mapping.label, self._sparsity
         if label and self.settings.architecture.method == "tgan":

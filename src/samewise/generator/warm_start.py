@@ -38,7 +38,7 @@ def _start_at_mean_colour(network: Network, real: np.ndarray) -> None:
     for layer in network.modules():
         if isinstance(layer, ToImage):
             layer.weight.mul_(FIRST_CONTRAST)
-            layer.bias.copy_(torch.from_numpy(real.mean((0, 2, 3))))
+            layer.bias.copy_(torch.from_numpy(real.mean((0, 1, 2))))
 
 
 class WarmStart(nn.Module):
@@ -56,8 +56,6 @@ class WarmStart(nn.Module):
 
     def step(self, network: Network, step: Step, progress: float, sparsity: Sparsity) -> Losses:
         settings, domain_count = self.settings, len(self.examples.images.rows)
-        if step.number == step.part == 0:
-            self._begin(network, step)
         lesson = self.examples.lesson(step, step.portion(settings.batch))
         # A quarter of the codes are also decoded in another domain, where their canvas should not change.
         twins = len(lesson.domains) // 4
@@ -67,13 +65,13 @@ class WarmStart(nn.Module):
         drawn = lesson, others, self.examples.to_draw_lines_of(step, twins)
         return step.run(self._learn, network, sparsity, step.normal, *drawn, price, rate)
 
-    def _begin(self, network: Network, step: Step) -> None:
+    def begin(self, network: Network, rng: np.random.Generator) -> None:
         assert network.looks
         images = self.examples.images
-        source = search_looks(network.looks, self.examples, self.settings.look_steps, step.rng, self.settings.source)
+        source = search_looks(network.looks, self.examples, self.settings.look_steps, rng, self.settings.source)
         self.examples.stand_ins[network.looks.lines.cpu()] = source
         if not self.settings.is_inherited:
-            _start_at_mean_colour(network, step.draw_from(images, np.full(self.settings.batch, source)))
+            _start_at_mean_colour(network, images.draw(np.full(self.settings.batch, source), rng))
         peers.copy_leader(network, self.examples)
 
     def _learn(

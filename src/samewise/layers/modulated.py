@@ -33,7 +33,7 @@ class ModulatedConv(nn.Module):
         x = crop(conv_up(x, self.weight), self.up_to) if self.up_to else F.conv2d(x, self.weight, padding=1)
         x = torch.addcmul((ACTIVATION_GAIN * self.bias).to(x.dtype), x, demodulation.to(x.dtype)[:, :, None, None])
         if self.noise_strength is not None and noise is not None:
-            x = x + (noise * (ACTIVATION_GAIN * self.noise_strength)).to(x.dtype)
+            x += (noise * (ACTIVATION_GAIN * self.noise_strength)).to(x.dtype)
         return activate(x)
 
 
@@ -47,5 +47,7 @@ class ToImage(nn.Module):
         self.bias = nn.Parameter(torch.zeros(channels))
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
-        x = x * self.affine(style)[:, :, None, None]
-        return F.conv2d(x, self.weight / math.sqrt(x.shape[1]), self.bias).float()
+        # With so few outputs, a matrix for each image is cheaper than scaling the features.
+        matrices = self.affine(style)[:, :, None] * (self.weight.flatten(1).T / math.sqrt(x.shape[1]))
+        pixels = torch.baddbmm(self.bias, x.flatten(2).mT, matrices)
+        return pixels.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2).float()

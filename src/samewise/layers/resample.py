@@ -1,6 +1,7 @@
 """Halving and doubling feature maps through StyleGAN2's [1, 3, 3, 1] low-pass filter."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import torch
 import torch.nn.functional as F
@@ -30,13 +31,18 @@ def _kernel(channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     return taps.outer(taps).repeat(channels, 1, 1, 1)
 
 
+def _filtered(convolve: Callable[..., Tensor], x: Tensor, **options: int) -> Tensor:
+    return convolve(x, _kernel(x.shape[1], x.dtype, x.device), groups=x.shape[1], **options)
+
+
 def blur(x: Tensor, padding: int) -> Tensor:
     """Filter each channel. A side of n becomes n + 2 * padding - 3."""
+    return linear_map(x, *(partial(_filtered, F.conv2d, padding=own) for own in (padding, 3 - padding)))
 
-    def convolve(y: Tensor, padding: int) -> Tensor:
-        return F.conv2d(y, _kernel(y.shape[1], y.dtype, y.device), padding=padding, groups=y.shape[1])
 
-    return linear_map(x, lambda y: convolve(y, padding), lambda y: convolve(y, 3 - padding))
+def halve(x: Tensor) -> Tensor:
+    """Every second pixel of the blur, for even sides."""
+    return linear_map(x, *(partial(_filtered, own, padding=1, stride=2) for own in (F.conv2d, F.conv_transpose2d)))
 
 
 def double(x: Tensor) -> Tensor:
@@ -54,4 +60,6 @@ def conv_down(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     height, width = x.shape[2:]
     if height % 2 or width % 2:
         x = F.pad(x, (0, width % 2, 0, height % 2))
-    return F.conv2d(blur(x, padding=1 + weight.shape[-1] // 2), weight, bias, stride=2)
+    if weight.shape[-1] == 1:
+        return F.conv2d(halve(x), weight, bias)
+    return F.conv2d(blur(x, padding=2), weight, bias, stride=2)

@@ -47,8 +47,9 @@ def _filters(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
 def sampling_grid(warps: Tensor, shape: torch.Size, margin: int = 0) -> Tensor:
     """As `grid_sample` takes it, without `align_corners`, for a batch of this shape."""
     ys, xs = (torch.arange(-margin, side + margin, device=warps.device) - (side - 1) / 2 for side in shape[2:])
-    rows = torch.stack([warps[:, 0] * (2 / shape[3]), warps[:, 1] * (2 / shape[2])], -1)[:, :, None, None]
-    return rows[:, 0] * xs[:, None] + rows[:, 1] * ys[:, None, None] + rows[:, 2]
+    rows = torch.stack([warps[:, 0] * (2 / shape[3]), warps[:, 1] * (2 / shape[2])], -1)[..., None, None]
+    grid = rows[:, 0] * xs + (rows[:, 1] * ys[:, None] + rows[:, 2])
+    return grid.permute(0, 2, 3, 1)  # worked out a plane at a time, since a last side of 2 is not vectorised
 
 
 def _sample(images: Tensor, warps: Tensor, margin: int, mode: str) -> Tensor:

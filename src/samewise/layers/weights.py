@@ -1,6 +1,5 @@
 """Pretrained weights: from the user's file or their publisher, and never anything in their place."""
 
-import hashlib
 import pickle
 import zipfile
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from samewise import files
 from samewise.errors import SamewiseError
 from samewise.layers.old_weights import read_old_weights
 from samewise.progress import say
@@ -42,8 +42,7 @@ class Weights:
 
     @cached_property
     def sha256(self) -> str:
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return files.sha256(self.path)
 
     def describe(self) -> dict[str, str]:
         return {"weights": self.origin, "sha256": self.sha256}

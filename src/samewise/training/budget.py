@@ -49,6 +49,10 @@ class Budget:
         """The share of this budget alone."""
         return (self.position.progress - self.leg.progress) / (1 - self.leg.progress)
 
+    def skip_start_up(self) -> None:
+        """The time up to now shortens the schedules evenly, rather than skipping their beginning."""
+        self.last_step = time.monotonic()
+
     def advance(self, images: int) -> None:
         position, now = self.position, time.monotonic()
         deadline = self.end - self.writing_seconds - self.scoring_seconds
@@ -61,6 +65,5 @@ class Budget:
         elif now + (now - self.last_step) >= deadline:  # another step would not fit
             position.progress = 1.0
         else:
-            # Start-up shortens the schedules evenly, rather than skipping their beginning.
             position.progress += (1 - position.progress) * (now - self.last_step) / (deadline - self.last_step)
         self.last_step = now

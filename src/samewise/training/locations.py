@@ -13,11 +13,12 @@ HUB_ID = re.compile(r"(?P<scheme>hf:/+)?(?P<id>(?P<owner>\w[\w-]*)/\w[\w.-]*)(@(
 
 
 def hub_id(model: PathLike, folder: Path = Path()) -> re.Match[str] | None:
-    """A slip in a path under a folder that exists is not sent to the hub, where a stranger could own that name."""
+    """A slip in a path is not sent to the hub, where a stranger could own that name."""
     match = HUB_ID.fullmatch(os.fspath(model))
-    if match and (match["scheme"] or not ((folder / match["owner"]).exists() or match["id"].endswith(".safetensors"))):
+    if not match or match["scheme"]:
         return match
-    return None
+    is_path = match["owner"] == "runs" or (folder / match["owner"]).exists() or match["id"].endswith(".safetensors")
+    return None if is_path else match
 
 
 def model_file(model: PathLike) -> Path:

@@ -26,20 +26,21 @@ def is_kernel(weight: Tensor) -> bool:
     return weight.ndim == 4 and min(weight.shape[:2]) > 3
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
-    """A batch of matrices with their singular values moved to about 1, by Newton-Schulz iteration.
+def orthogonalised(batches: list[Tensor]) -> list[Tensor]:
+    """Batches of matrices with their singular values moved to about 1, by Newton-Schulz iteration.
 
-    Kernels are wide, so it iterates on their small Gram matrices and touches them only at the end.
+    All must have the same shorter side. It iterates on their small Gram matrices together, in few operations.
     """
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalised(matrices.mT).mT
-    x, (a, b, c) = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12), QUINTIC
-    gram, factors = x @ x.mT, list[Tensor]()
+    wide = [batch.mT if batch.shape[1] > batch.shape[2] else batch for batch in batches]
+    gram, (a, b, c), factors = torch.cat([x.bmm(x.mT) for x in wide]), QUINTIC, list[Tensor]()
+    squares = gram.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-24
+    gram /= squares
     for _ in range(ITERATIONS):
-        gram = factors[-1] @ gram @ factors[-1] if factors else gram
+        gram = factors[-1].bmm(gram).bmm(factors[-1]) if factors else gram
         factors.append(torch.baddbmm(gram, gram, gram, beta=b, alpha=c))
         factors[-1].diagonal(0, 1, 2).add_(a)
-    return reduce(torch.bmm, reversed(factors)) @ x
+    products = (reduce(torch.bmm, reversed(factors)) * squares.rsqrt()).split([len(x) for x in wide])
+    return [own.bmm(x) if x.shape[1] <= x.shape[2] else x.bmm(own.mT) for own, x in zip(products, batches, strict=True)]
 
 
 class Muon(nn.Module):
@@ -51,21 +52,27 @@ class Muon(nn.Module):
         self.alike: dict[str, list[nn.Parameter]] = defaultdict(list)  # kernels of one shape are stepped as a batch
         for kernel in kernels:
             self.alike["x".join(map(str, kernel.shape))].append(kernel)
+        self.by_side: dict[int, list[str]] = defaultdict(list)  # the shorter side of their matrices
         for name, alike in self.alike.items():
             self.register_buffer(name, alike[0].new_zeros(len(alike), *alike[0].shape))
+            self.by_side[min(alike[0].flatten(1).shape)].append(name)
 
     @torch.no_grad()
     def step(self, rate: float | Tensor, broken: Tensor) -> None:
         """Use up the gradients. A kernel that has none stays as it is, and so do all if `broken`."""
-        keep, length = self.settings.momentum, rate * self.settings.gain * ~broken
-        for name, alike in self.alike.items():
-            momenta = self.get_buffer(name)
-            slopes = [old if kernel.grad is None else kernel.grad for kernel, old in zip(alike, momenta, strict=True)]
-            gradients = torch.where(broken, momenta, torch.stack(slopes))
-            ahead = gradients.lerp(momenta.lerp_(gradients, 1 - keep), keep)  # Nesterov's
-            updates = orthogonalised(ahead.flatten(2)).reshape(ahead.shape)
-            updates = updates.add_(torch.stack([*alike]), alpha=self.settings.decay).mul_(length)
-            for kernel, update in zip(alike, updates, strict=True):
-                if kernel.grad is not None:
-                    kernel.sub_(update)
-                    kernel.grad = None
+        length = rate * self.settings.gain * ~broken
+        kept = 1 - length * self.settings.decay
+        for names in self.by_side.values():
+            updates = orthogonalised([self._ahead(name, broken).flatten(2) for name in names])
+            for name, batch in zip(names, updates, strict=True):
+                for kernel, update in zip(self.alike[name], batch.mul_(length), strict=True):
+                    if kernel.grad is not None:
+                        kernel.mul_(kept).sub_(update.view(kernel.shape))
+                        kernel.grad = None
+
+    def _ahead(self, name: str, broken: Tensor) -> Tensor:
+        """Nesterov's momentum."""
+        momenta, keep = self.get_buffer(name), self.settings.momentum
+        slopes = [old if own.grad is None else own.grad for own, old in zip(self.alike[name], momenta, strict=True)]
+        gradients = torch.where(broken, momenta, torch.stack(slopes))
+        return gradients.lerp_(momenta.lerp_(gradients, 1 - keep), keep)

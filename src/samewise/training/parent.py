@@ -1,6 +1,5 @@
 """The trained model that a run starts from. Weights of its own domains follow their names."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from samewise import files
 from samewise.errors import SamewiseError
 from samewise.schema import as_json, merged
 from samewise.training.options import NARROWEST, WIDEST, Options
@@ -26,7 +26,7 @@ class Parent:
             read_tensors(run.state)[0] if path in (run.model, run.best, run.last) and run.state.exists() else {}
         )
         self.tensors |= model.network.state_dict(prefix="network.")
-        self.digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+        self.digest = files.sha256(path)[:16]
         self.reused: dict[str, float] = {}
 
     @property

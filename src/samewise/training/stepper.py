@@ -23,6 +23,9 @@ class Stepper:
 
     def step(self, signals: list[int]) -> Losses:
         position, runner = self.budget.position, self.runner
+        if not position.steps:
+            self.trainee.begin(np.random.default_rng(self.options.seed).spawn(1)[0])
+            self.budget.skip_start_up()
         batch = self.trainee.batch(position.progress)
         parts = -(-portion(batch, peers.count()) // (self.options.micro_batch or batch))
         for optimiser in self.optimisers:

@@ -118,6 +118,9 @@ class Trainee[Data: (ImageSet, Pairs)](nn.Module, ABC):
     def batch(self, progress: float) -> int:
         """How many real images a step at `progress` takes, before it is shared out."""
 
+    def begin(self, rng: np.random.Generator) -> None:
+        """Called once, before the run's first step. Its time counts as start-up, and moves no schedule."""
+
     @abstractmethod
     def step(self, step: Step) -> Losses:
         """Train on one batch."""

@@ -20,7 +20,7 @@ from samewise.training.runner import Normal
 from samewise.training.trainee import Step
 from samewise.translator.config import AdversarialSettings
 from samewise.translator.local_rule import SYMMETRIES, LocalRule, imitation_errors
-from samewise.translator.network import Network
+from samewise.translator.network import Network, Sketch
 from samewise.translator.reader import Reader
 from samewise.translator.tuple_loss import TupleLoss
 
@@ -123,9 +123,10 @@ class Adversarial(nn.Module):
         settings, real, sources, targets = self.settings, drawn.real, drawn.sources, drawn.targets
         with self.autocast():
             styles, other_styles = self._styles(network, drawn, normal)
-            fake = self._paint(network, real, styles)
+            sketch = network.painter.sketch(real)
+            fake = self._paint(network, sketch, styles)
             with torch.no_grad():  # last in its block, or autocast may cache weights that have no gradient
-                other = self._paint(network, real, other_styles)
+                other = self._paint(network, sketch, other_styles)
         losses = self._discriminator_losses(drawn, fake.detach(), now.has_r1)
         losses = self.discriminator_optimiser.descend(losses, now.discriminator_rate)
 
@@ -164,8 +165,8 @@ class Adversarial(nn.Module):
                 styles = network.style_of(drawn.references, twice)
         return [styles[::2], styles[1::2]]
 
-    def _paint(self, network: Network, images: Tensor, styles: Tensor) -> Tensor:
-        painted = network.painter(images, styles)
+    def _paint(self, network: Network, sketch: Sketch, styles: Tensor) -> Tensor:
+        painted = network.painter.paint(sketch, styles)
         return painted.clamp(-1, 1) if self.settings.clip else painted
 
     def _score(self, images: Tensor, domains: Tensor, transforms: Transforms, *, exact: bool = False) -> list[Tensor]:

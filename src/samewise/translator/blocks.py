@@ -44,7 +44,9 @@ def instance_norm(channels: int, *, wanted: bool) -> nn.Module:
 
 def _widened(kernels: Tensor) -> Tensor:
     """From 3x3 to 4x4: the sum of the four places that a kernel has in a block of 2x2 pixels."""
-    return 4 * F.avg_pool2d(F.pad(kernels, (1, 1, 1, 1)), 2, 1)  # an export would ignore `divisor_override`
+    along = kernels.new_ones(4, 3).tril().triu(-1)  # a place sums the tap of its own number and the one before
+    places = torch.einsum("ab,cd->acbd", along, along).reshape(1, 16, 9).expand(len(kernels), -1, -1)
+    return torch.bmm(places, kernels.flatten(2).mT).unflatten(1, (4, 4)).permute(0, 3, 1, 2)
 
 
 def then_halved(layer: nn.Conv2d, x: Tensor) -> Tensor:
@@ -77,6 +79,10 @@ def initialise(network: nn.Module) -> None:
 
 def _shortcut(inputs: int, outputs: int) -> nn.Module:
     return nn.Identity() if inputs == outputs else conv(inputs, outputs, 1, bias=False)
+
+
+def _joined(residual: Tensor, shortcut: Tensor) -> Tensor:
+    return residual.add_(shortcut).mul_(HALF_VARIANCE)
 
 
 class Stem(nn.Conv2d):
@@ -115,7 +121,7 @@ class Block(nn.Module):
         else:
             fine = self.first(inner)
             inner = activate(self.second_norm(self.resize(fine)))
-        return (self.second(inner) + self.shortcut(self.resize(x))) * HALF_VARIANCE, fine if with_fine else None
+        return _joined(self.second(inner), self.shortcut(self.resize(x))), fine if with_fine else None
 
 
 class Restyle(nn.Module):
@@ -148,4 +154,4 @@ class StyledBlock(nn.Module):
         else:
             residual = resized(self.first(residual), size) + skip
         residual = self.second(activate(self.second_style(residual, style)))
-        return (residual + resized(self.shortcut(x), size)) * HALF_VARIANCE
+        return _joined(residual, resized(self.shortcut(x), size))

@@ -1,6 +1,7 @@
 """All that a trained translator needs: the image network F(x, s), and the two sources of styles."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,13 @@ from samewise.translator.blocks import Block, Stem, StyledBlock, activate, conv,
 from samewise.translator.config import Architecture
 from samewise.translator.mapping import Mapping
 from samewise.translator.reader import Reader
+
+
+class Sketch(NamedTuple):
+    """What all styles of an image share."""
+
+    features: Tensor
+    levels: list[tuple[torch.Size, Tensor | None]]  # from coarse to fine: the size, and features for a skip
 
 
 class Painter(nn.Module):
@@ -30,12 +38,19 @@ class Painter(nn.Module):
         initialise(self)
 
     def forward(self, images: Tensor, styles: Tensor) -> Tensor:
+        return self.paint(self.sketch(images), styles)
+
+    def sketch(self, images: Tensor) -> Sketch:
         x, levels = self.from_image(images.contiguous(memory_format=torch.channels_last)), []
         for block in self.inward:
             size, (x, fine) = x.shape[2:], block(x, with_fine=self.skips)
             levels.append((size, fine))
-        for block in self.outward:
-            x = block(x, styles, *levels.pop())
+        return Sketch(x, levels[::-1])
+
+    def paint(self, sketch: Sketch, styles: Tensor) -> Tensor:
+        x = sketch.features
+        for block, level in zip(self.outward, sketch.levels, strict=True):
+            x = block(x, styles, *level)
         return self.to_image(activate(self.last_norm(x))).float()
 
 

@@ -82,6 +82,10 @@ class TranslatorTrainee(Trainee[ImageSet]):
             return teacher.batch(progress / self.own_start)
         return self.settings.batch
 
+    def begin(self, rng: np.random.Generator) -> None:
+        if teacher := self.learning_teacher:
+            teacher.begin(rng)
+
     def step(self, step: Step) -> Losses:
         if self.teacher and step.progress < self.own_start:
             return self.teacher.learn(step)
