@@ -73,13 +73,13 @@ class Squeeze(nn.Module):
 
 
 def log_density(latents: Tensor, prior: Tensor) -> Tensor:
-    mean, log_deviation = prior.unbind(1)  # the derivative of each index would fill a whole prior with zeros
-    squares = ((latents - mean) * (-log_deviation).exp()).square().sum(1)
-    return -(squares + latents.shape[1] * math.log(2 * math.pi)) / 2 - log_deviation.sum(1)
+    squares = standardised(latents, prior).square().sum(1)
+    return -(squares + latents.shape[1] * math.log(2 * math.pi)) / 2 - prior.sum(2)[:, 1]
 
 
 def standardised(latents: Tensor, prior: Tensor) -> Tensor:
-    return (latents - prior[:, 0]) * (-prior[:, 1]).exp()
+    mean, log_deviation = prior.unbind(1)  # the derivative of each index would fill a whole prior with zeros
+    return (latents - mean) * (-log_deviation).exp()
 
 
 def drawn(prior: Tensor, noise: Tensor) -> Tensor:
