@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from samewise.layers.adaptive import STEPS_PER_ADJUSTMENT, AdaptiveAugment
 from samewise.layers.augment import augment, draw_transforms
 from samewise.layers.modulated import ModulatedConv
-from samewise.layers.resample import blur, conv_down, conv_up, double, halve
+from samewise.layers.resample import BINOMIAL, BOX, blur, conv_down, conv_up, double, halve
 from samewise.layers.warp import warp_smoothly
 
 FAMILIES = ["blit", "geometry", "colour"]
@@ -27,11 +27,11 @@ def test_scaling_activations_equals_a_demodulated_weight_per_sample():
         torch.testing.assert_close(result, math.sqrt(2) * F.leaky_relu(F.conv2d(image, weight, padding=1), 0.2))
 
 
-@pytest.mark.parametrize("padding", [1, 2])
-def test_blur_has_exact_first_and_second_derivatives(padding):
+@pytest.mark.parametrize(("padding", "taps"), [(1, BINOMIAL), (2, BINOMIAL), (0, BOX), (1, BOX)])
+def test_blur_has_exact_first_and_second_derivatives(padding, taps):
     x = torch.randn(1, 2, 4, 5, dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(lambda y: blur(y, padding), x)
-    assert torch.autograd.gradgradcheck(lambda y: blur(y, padding).square(), x)
+    assert torch.autograd.gradcheck(lambda y: blur(y, padding, taps), x)
+    assert torch.autograd.gradgradcheck(lambda y: blur(y, padding, taps).square(), x)
 
 
 def test_halving_is_every_second_pixel_of_the_blur_and_has_exact_derivatives():

@@ -1,4 +1,4 @@
-"""Halving and doubling feature maps through StyleGAN2's [1, 3, 3, 1] low-pass filter."""
+"""Halving and doubling feature maps through a low-pass filter, by default StyleGAN2's."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -10,6 +10,8 @@ from torch import Tensor
 from samewise.layers.linear_map import linear_map
 
 Size = tuple[int, int]
+Taps = tuple[int, ...]
+BINOMIAL, BOX = (1, 3, 3, 1), (1, 1)
 
 
 def pyramid(size: Size) -> list[Size]:
@@ -26,18 +28,19 @@ def crop(x: Tensor, size: Size) -> Tensor:
 
 
 @cache
-def _kernel(channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    taps = torch.tensor([1, 3, 3, 1], dtype=dtype, device=device) / 8
-    return taps.outer(taps).repeat(channels, 1, 1, 1)
+def _kernel(taps: Taps, channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    shares = torch.tensor(taps, dtype=dtype, device=device) / sum(taps)
+    return shares.outer(shares).repeat(channels, 1, 1, 1)
 
 
-def _filtered(convolve: Callable[..., Tensor], x: Tensor, **options: int) -> Tensor:
-    return convolve(x, _kernel(x.shape[1], x.dtype, x.device), groups=x.shape[1], **options)
+def _filtered(convolve: Callable[..., Tensor], x: Tensor, taps: Taps = BINOMIAL, **options: int) -> Tensor:
+    return convolve(x, _kernel(taps, x.shape[1], x.dtype, x.device), groups=x.shape[1], **options)
 
 
-def blur(x: Tensor, padding: int) -> Tensor:
-    """Filter each channel. A side of n becomes n + 2 * padding - 3."""
-    return linear_map(x, *(partial(_filtered, F.conv2d, padding=own) for own in (padding, 3 - padding)))
+def blur(x: Tensor, padding: int, taps: Taps = BINOMIAL) -> Tensor:
+    """Filter each channel. A side of n becomes n + 2 * padding + 1 - len(taps)."""
+    paddings = padding, len(taps) - 1 - padding
+    return linear_map(x, *(partial(_filtered, F.conv2d, taps=taps, padding=own) for own in paddings))
 
 
 def halve(x: Tensor) -> Tensor:

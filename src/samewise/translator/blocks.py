@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from samewise.layers.equalised import with_detail
-from samewise.layers.resample import Size, crop
+from samewise.layers.resample import BOX, Size, blur, crop
 
 HALF_VARIANCE = math.sqrt(0.5)
 
@@ -42,25 +42,19 @@ def instance_norm(channels: int, *, wanted: bool) -> nn.Module:
     return InstanceNorm(channels) if wanted else nn.Identity()
 
 
-def _widened(kernels: Tensor) -> Tensor:
-    """From 3x3 to 4x4: the sum of the four places that a kernel has in a block of 2x2 pixels."""
-    along = kernels.new_ones(4, 3).tril().triu(-1)  # a place sums the tap of its own number and the one before
-    places = torch.einsum("ab,cd->acbd", along, along).reshape(1, 16, 9).expand(len(kernels), -1, -1)
-    return torch.bmm(places, kernels.flatten(2).mT).unflatten(1, (4, 4)).permute(0, 3, 1, 2)
-
-
 def then_halved(layer: nn.Conv2d, x: Tensor) -> Tensor:
-    """A 3x3 convolution, then means of 2x2 pixels. On even sides, one strided convolution does it in 4/9 the work."""
+    """A 3x3 convolution, then means of 2x2 pixels. On even sides, the other order does it in a quarter of the work."""
     if x.shape[2] % 2 or x.shape[3] % 2:
         return F.avg_pool2d(layer(x), 2, ceil_mode=True)
-    return F.conv2d(x, _widened(layer.weight) / 4, layer.bias, stride=2, padding=1)
+    return F.conv2d(blur(x, padding=1, taps=BOX), layer.weight, layer.bias, stride=2)
 
 
 def after_doubling(layer: nn.Conv2d, x: Tensor, size: Size) -> Tensor:
     """Likewise for `resized`, then a 3x3 convolution."""
     if size != (2 * x.shape[2], 2 * x.shape[3]):
         return layer(resized(x, size))
-    return F.conv_transpose2d(x, _widened(layer.weight).flip(2, 3).transpose(0, 1), layer.bias, stride=2, padding=1)
+    spread = F.conv_transpose2d(x, 4 * layer.weight.flip(2, 3).transpose(0, 1), layer.bias, stride=2)
+    return blur(spread, padding=0, taps=BOX)
 
 
 def resized(x: Tensor, size: Size) -> Tensor:
