@@ -11,6 +11,7 @@ from PIL import Image
 import samewise
 from samewise import SamewiseError
 from samewise.generator import recipes
+from samewise.generator.config import Content
 from samewise.generator.draws import Request, draw
 from samewise.generator.model import Description, Generator
 from samewise.generator.network import Network
@@ -29,6 +30,21 @@ def noisy(model):
     for conv in network.synthesis.convs:
         conv.noise_strength.fill_(1)
     return Generator(network, Description("generator", architecture, model.domains, model.description.pixels))
+
+
+@pytest.mark.parametrize("method", ["flow", "sigmoid-mask", "concat", "cogan"])
+@pytest.mark.parametrize(("layers", "image_skips"), [(3, False), (5, False), (3, True)])
+def test_the_members_of_a_tuple_are_what_each_domain_draws_alone(model, method, layers, image_skips):
+    changes = {"method": method, "content": Content(layers, 2), "image_skips": image_skips, "noise": True}
+    architecture = replace(recipes.default((16, 16), 4, 8).architecture, **changes)
+    network = Network(architecture, 2, 3).requires_grad_(False)
+    for weight in network.synthesis.parameters():
+        weight += 0.2 * torch.randn_like(weight)
+    own = Generator(network, Description("generator", architecture, model.domains, model.description.pixels))
+    request = Request(4, 0, 0.7)
+    together, alone = np.stack([*own.tuples(request)]), np.stack([*own.tuples(request, own.domains[1:])])
+    assert np.abs(together[:, 1].astype(int) - alone[:, 0]).max() <= 1
+    assert (together[:, 0] != together[:, 1]).any()
 
 
 @pytest.mark.parametrize("which", ["model", "noisy"])

@@ -148,7 +148,9 @@ class Generator(Trained[Network]):
                 styles = every.part(slice(number * per_pass, (number + 1) * per_pass))
                 if centres:
                     styles = styles.truncated(centres[number], request.truncation)
-                members.append(network.render(styles, noise).permute(0, 2, 3, 1))
+                if not number:
+                    sketch = network.synthesis.sketch(styles, noise)
+                members.append(network.render(styles, noise, sketch).permute(0, 2, 3, 1))
             pixels = self.description.pixels.restore(torch.stack(members, 1).cpu().numpy())
             yield from islice(pixels, request.count - first)
 

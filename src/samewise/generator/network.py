@@ -37,9 +37,8 @@ class Network(nn.Module):
         self.poses = Poses(domains) if a.posed else None
 
         # How many standard normal numbers a tuple takes. The prior needs one more than it gives.
-        self.noise_sizes = self.synthesis.sizes if a.noise else []
         self.eps_randomness = a.latent + bool(self.prior)
-        self.noise_randomness = sum(height * width for height, width in self.noise_sizes)
+        self.noise_randomness = max(self.synthesis.noise_ends, default=0)
 
     def split_weights(self) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
         """All but the looks', and the looks'."""
@@ -71,18 +70,14 @@ class Network(nn.Module):
         eps = self.eps(torch.from_numpy(normal).to(domain.device))
         return self.styles(eps, domain.expand(DRAWS_FOR_CENTRE)).mean()
 
-    def render(self, styles: Styles, noise: Tensor) -> Tensor:
+    def render(self, styles: Styles, noise: Tensor, sketch: Tensor | None = None) -> Tensor:
         """Images, unclipped, from styles and (batch, noise_randomness) standard normal numbers."""
-        images = self.paint(styles, noise)[0]
+        images = self.paint(styles, noise, sketch)[0]
         return self.poses(images, styles.domains) if self.poses else images
 
-    def paint(self, styles: Styles, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def paint(self, styles: Styles, noise: Tensor, sketch: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The images in the frame that all domains share, and their canvases, which have no look yet."""
-        maps, start = [], 0
-        for height, width in self.noise_sizes:
-            maps.append(noise[:, start : start + height * width].view(-1, 1, height, width))
-            start += height * width
-        canvas = self.synthesis(styles, maps)
+        canvas = self.synthesis(styles, noise, sketch)
         if not self.looks:
             return canvas, canvas
         canvas = clipped(canvas)

@@ -1,6 +1,8 @@
 """StyleGAN2's synthesis network: styles and noise in, an image out."""
 
 import copy
+import math
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -67,18 +69,37 @@ class Synthesis(nn.Module):
             if architecture.image_skips or size == architecture.size:
                 self.to_images[str(len(self.convs) - 1)] = ToImage(width, channels, style_width)
             inputs = width
+        self.noise_ends = list(accumulate(map(math.prod, self.sizes), initial=0)) if noisy else []  # of its maps
+        # How many of the first convolutions are the same in every domain: content styles them, and they draw nothing.
+        self.shared = 0
+        if architecture.content and not architecture.image_skips:
+            self.shared = min(architecture.content.layers, len(self.convs) - 2)
         if architecture.method == "cogan":
             last = len(self.convs) - 1
             for number in last - 1, last:
                 self.convs[number] = PerDomain(self.convs[number], domains)
             self.to_images[str(last)] = PerDomain(self.to_images[str(last)], domains)
 
-    def forward(self, styles: Styles, noise: list[Tensor]) -> Tensor:
-        x, image = styles.start.contiguous(memory_format=torch.channels_last), None
-        for number, conv in enumerate(self.convs):
-            x = _apply(conv, styles.domains, x, styles.layers[number], *noise[number : number + 1])
+    def sketch(self, styles: Styles, noise: Tensor) -> Tensor:
+        """The features that all members of a tuple share."""
+        x = styles.start.contiguous(memory_format=torch.channels_last)
+        for number in range(self.shared):
+            x = self._convolve(number, x, styles, noise)
+        return x
+
+    def forward(self, styles: Styles, noise: Tensor, sketch: Tensor | None = None) -> Tensor:
+        x, image = self.sketch(styles, noise) if sketch is None else sketch, None
+        for number in range(self.shared, len(self.convs)):
+            x = self._convolve(number, x, styles, noise)
             if str(number) in self.to_images:
                 detail = _apply(self.to_images[str(number)], styles.domains, x, styles.layers[number + 1])
                 image = detail if image is None else crop(double(image), self.sizes[number]) + detail
         assert image is not None
         return image
+
+    def _convolve(self, number: int, x: Tensor, styles: Styles, noise: Tensor) -> Tensor:
+        inputs = [x, styles.layers[number]]
+        if self.noise_ends:
+            start, end = self.noise_ends[number : number + 2]
+            inputs.append(noise[:, start:end].view(-1, 1, *self.sizes[number]))
+        return _apply(self.convs[number], styles.domains, *inputs)
